@@ -1,26 +1,25 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PARTS := ledger ingest retrieval packer evals
 
 .PHONY: demo test lint check clean docs venv
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/demo.py
 
+# Python then uses the bytecode that pip compiled, and caches the rest.
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 
-# mypy and import-linter don't follow setuptools' package-dir, so they get a copy laid out as it installs.
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/types && mkdir -p build/types && cp -Rp pinpack build/types/ && cp -Rp $(PARTS) build/types/pinpack/
-	cd build/types && $(BIN)/mypy --strict --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p pinpack
-	cd build/types && $(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	$(BIN)/mypy --strict -p pinpack
+	$(BIN)/lint-imports --no-cache
 
-docs: $(VENV)/.installed
+docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/make_cli_reference.py
+	$(BIN)/python docs/make_async_stub.py
 
 check: test lint
 

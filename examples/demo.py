@@ -45,8 +45,11 @@ def make_repository(folder: Path) -> Path:
     subprocess.run(["git", "init", "-q", "-b", "main"], cwd=folder, env=plain, check=True)
     for day, author, name, content, message in COMMITS:
         (folder / name).write_text(content)
-        who = {"NAME": author, "EMAIL": "dev@shop.example", "DATE": f"{day}T12:00:00Z"}
-        env = plain | {f"GIT_{role}_{field}": value for role in ("AUTHOR", "COMMITTER") for field, value in who.items()}
+        env = dict(plain)
+        for role in ("AUTHOR", "COMMITTER"):
+            env[f"GIT_{role}_NAME"] = author
+            env[f"GIT_{role}_EMAIL"] = "dev@shop.example"
+            env[f"GIT_{role}_DATE"] = f"{day}T12:00:00Z"
         subprocess.run(["git", "add", name], cwd=folder, env=env, check=True)
         subprocess.run(["git", "commit", "-q", "-m", message], cwd=folder, env=env, check=True)
     return folder

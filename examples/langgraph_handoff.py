@@ -53,9 +53,8 @@ def main(folder: Path) -> None:
     with pinpack.open(folder / "store") as store:
         store.write("A release note says what users must do, and by when.", key="style", source="wiki")
         store.wait()
-        state = build_graph(store, research_model, writing_model).invoke(
-            {"task": "Write the release note.", "run": "r1"}
-        )
+        graph = build_graph(store, research_model, writing_model)
+        state = graph.invoke({"task": "Write the release note.", "run": "r1"})
     print(f"The researcher handed over seq {state['seq']}. The writer was given:\n\n{state['context']}")
     print(f"Its scripted draft: {state['draft']}")
 

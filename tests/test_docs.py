@@ -9,9 +9,9 @@ import sys
 import tomllib
 
 import pytest
-from conftest import PROJECT
 
-from pinpack.ledger.rules import rules_from
+from pinpack.core.rules import rules_from
+from tests.support.builders import PROJECT
 
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
 REFERENCE = runpy.run_path(str(PROJECT / "docs" / "make_cli_reference.py"))
@@ -27,21 +27,19 @@ def prose(page):
 
 
 def anchors(page):
-    return {
-        re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", prose(page), re.M)
-    }
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title).lower().replace(" ", "-") for title in titles}
 
 
 @each_page
 def test_links_and_paths_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+    without_code = re.sub(r"`[^`\n]*`", "", prose(page))
+    for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", without_code):
         name, _, anchor = target.partition("#")
         linked = page.parent / name if name else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), target
-    for path in re.findall(
-        r"`((?:ledger|ingest|retrieval|packer|pinpack|evals|tests|examples)/[\w/]+\.py)`", prose(page)
-    ):
+    for path in re.findall(r"`((?:pinpack|tests|examples)/[\w/]+\.py)`", prose(page)):
         assert (PROJECT / path).exists(), path
 
 
@@ -53,11 +51,18 @@ def test_the_command_line_reference_is_current():
     assert REFERENCE["PAGE"].read_text() == REFERENCE["page"](), "run `make docs`"
 
 
-@each_page
-def test_commands_and_their_flags_exist_and_settings_parse(page):
+@pytest.fixture(scope="module")
+def commands():
+    """Every verb, by the words that call it."""
     commands = dict(REFERENCE["commands"]())
     commands["pinpack", "eval"] = commands["pinpack", "eval", "run"]
-    for line in re.findall(r"^pinpack .*", "".join(blocks(page, "sh")).replace("\\\n", " "), re.MULTILINE):
+    return commands
+
+
+@each_page
+def test_commands_and_their_flags_exist_and_settings_parse(page, commands):
+    shell_lines = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    for line in re.findall(r"^pinpack .*", shell_lines, re.MULTILINE):
         words = tuple(shlex.split(line, comments=True))
         command = commands.get(words[:3]) or commands[words[:2]]
         known = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
@@ -74,10 +79,10 @@ def test_the_examples_run_and_the_readme_shows_the_real_pack(tmp_path):
     (tmp_path / "examples").symlink_to(PROJECT / "examples")
     question = {"question": "Who is on call?", "evidence": ["wiki/handbook/on-call.md"]}
     (tmp_path / "questions.jsonl").write_text(json.dumps(question))
-    outputs = [
-        subprocess.check_output([sys.executable, "-c", block], cwd=tmp_path, text=True)
-        for page in PAGES
-        if page.name != "integrations.md"
-        for block in blocks(page, "python")
-    ]
+    outputs = []
+    for page in PAGES:
+        if page.name == "integrations.md":
+            continue
+        for block in blocks(page, "python"):
+            outputs.append(subprocess.check_output([sys.executable, "-c", block], cwd=tmp_path, text=True))
     assert outputs[0].strip() == blocks(PAGES[0], "text")[0].strip()

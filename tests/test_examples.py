@@ -8,8 +8,9 @@ import sysconfig
 import zipfile
 
 import pytest
-from conftest import PROJECT
-from frameworks import NO_TRACING, needs
+
+from tests.support.builders import PROJECT
+from tests.support.frameworks import NO_TRACING, needs
 
 
 def check_demo(output):

@@ -1,1 +1,10 @@
-"""Packs in agent frameworks: one module, and one extra, for each."""
+"""Packs in agent frameworks. Each framework has one module, and one extra that installs it.
+
+- `langchain`, `llama_index`: retrievers that give a pack as one document.
+- `autogen`: a memory that appends follow-up packs to an agent's context.
+- `openai_agents`: an input filter that does the same for the OpenAI Agents SDK.
+- `coding_agents`: answers the hooks of Claude Code and Codex, for `pinpack hook`.
+- `conversation`: the chain of follow-up packs that the last three share.
+- `metadata`: packs and items as plain JSON.
+- `extras`: the error for a framework that is not installed.
+"""

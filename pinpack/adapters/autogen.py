@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary
 
 from pinpack.adapters.conversation import Conversation
 from pinpack.adapters.extras import from_extra
-from pinpack.adapters.metadata import about_item
-from pinpack.ledger.checks import WRITE_FIELDS
-from pinpack.ledger.errors import InvalidInput
-from pinpack.packer.types import Item
-from pinpack.retrieval.query import Filters
+from pinpack.adapters.metadata import item_metadata
+from pinpack.core.errors import InvalidInput
+from pinpack.core.filters import Filters
+from pinpack.core.validation import WRITE_FIELDS
+from pinpack.packer.pack import Item, Pack
 from pinpack.store import Store
 
 with from_extra("autogen"):
@@ -36,12 +36,13 @@ class PinpackMemory(Memory):
     async def update_context(self, model_context: ChatCompletionContext) -> UpdateContextResult:
         messages = await model_context.get_messages()
         chat = self._chats.setdefault(model_context, Conversation(self.store, **self.options))
-        held = [message.content for message in messages]
-        chat.rewind(next((n for n, pack in enumerate(chat.shown) if pack.text not in held), len(chat.shown)))
-        if pack := await asyncio.to_thread(chat.next_pack, _last_question(messages)):
-            # Not a system message: clients move those to the head of the prompt, and models take them as orders.
-            await model_context.add_message(UserMessage(content=pack.text, source=SENDER))
-        return UpdateContextResult(memories=_result(pack.items if pack else []))
+        chat.rewind(_count_still_in(messages, chat.shown))
+        pack = await asyncio.to_thread(chat.next_pack, _last_question(messages))
+        if pack is None:
+            return UpdateContextResult(memories=_query_result([]))
+        # A pack is no system message: clients move those to the head of the prompt, and models take them as orders.
+        await model_context.add_message(UserMessage(content=pack.text, source=SENDER))
+        return UpdateContextResult(memories=_query_result(pack.items, pack_id=pack.id))
 
     async def query(
         self, query: str | MemoryContent, cancellation_token: CancellationToken | None = None, **kwargs: Any
@@ -49,7 +50,8 @@ class PinpackMemory(Memory):
         """Search, within this memory's filters. `kwargs` are `Store.search`'s."""
         filters = {name: value for name, value in self.options.items() if name in Filters.__struct_fields__}
         text = query if isinstance(query, str) else _text_of(query)
-        return _result(await asyncio.to_thread(self.store.search, text, **filters | kwargs))
+        items = await asyncio.to_thread(self.store.search, text, **(filters | kwargs))
+        return _query_result(items)
 
     async def add(self, content: MemoryContent, cancellation_token: CancellationToken | None = None) -> None:
         """Write a record in this memory's run. Of the metadata, `Store.write`'s keywords are kept."""
@@ -63,6 +65,15 @@ class PinpackMemory(Memory):
 
     async def close(self) -> None:
         """The store stays open for whoever opened it."""
+
+
+def _count_still_in(messages: Sequence[LLMMessage], shown: Sequence[Pack]) -> int:
+    """How many packs come before the first one that the context has dropped."""
+    contents = [message.content for message in messages]
+    for count, pack in enumerate(shown):
+        if pack.text not in contents:
+            return count
+    return len(shown)
 
 
 def _last_question(messages: Sequence[LLMMessage]) -> str:
@@ -81,6 +92,9 @@ def _text_of(memory: MemoryContent) -> str:
     return memory.content
 
 
-def _result(items: Sequence[Item]) -> MemoryQueryResult:
-    found = [MemoryContent(content=i.text, mime_type=MemoryMimeType.TEXT, metadata=about_item(i)) for i in items]
+def _query_result(items: Sequence[Item], **metadata: str) -> MemoryQueryResult:
+    found = [
+        MemoryContent(content=item.text, mime_type=MemoryMimeType.TEXT, metadata=item_metadata(item) | metadata)
+        for item in items
+    ]
     return MemoryQueryResult(results=found)

@@ -1,11 +1,18 @@
 """The chain of packs of one conversation."""
 
-from typing import Any
+import logging
+from typing import Any, NamedTuple
 
-from pinpack.ledger.errors import NotFound
-from pinpack.packer.types import Pack
-from pinpack.requests import MAX_QUERY_CHARS
+from pinpack.core.errors import NotFound
+from pinpack.packer.pack import Pack
+from pinpack.packing.request import MAX_QUERY_CHARS
 from pinpack.store import Store
+
+
+class _ChainState(NamedTuple):
+    after: str | None
+    min_seq: int | None
+    next_seq: int | None
 
 
 class Conversation:
@@ -20,16 +27,19 @@ class Conversation:
         self.next_seq = min_seq
         """Every pin before this one has been shown."""
         self.shown: list[Pack] = []
-        self._before: list[tuple[str | None, int | None, int | None]] = []
+        self._states_before: list[_ChainState] = []
+        """For each pack in `shown`, the state to go back to if the history loses it."""
 
     def next_pack(self, query: str) -> Pack | None:
         """What the conversation hasn't seen, or None if there is nothing."""
-        before = self.after, self.min_seq, self.next_seq
+        before = _ChainState(self.after, self.min_seq, self.next_seq)
         try:
             pack = self._pack(query, self.min_seq)
         except NotFound:
-            # The store's log has dropped the chain. The history still holds its pins.
-            self.after, self.min_seq = None, self.next_seq
+            logging.getLogger("pinpack").debug("The audit log has dropped a chain of packs, so a new one starts.")
+            # The history still holds the old chain's pins, so the new chain pins only what came after them.
+            self.after = None
+            self.min_seq = self.next_seq
             pack = self._pack(query, self.min_seq)
         if self.min_seq is not None:
             self.next_seq = pack.next_min_seq or pack.head_seq + 1
@@ -37,14 +47,15 @@ class Conversation:
             return None
         self.after = pack.id
         self.shown.append(pack)
-        self._before.append(before)
+        self._states_before.append(before)
         return pack
 
     def rewind(self, kept: int) -> None:
-        """The history has only the first `kept` of the packs left. What the others held is unseen again."""
+        """Note that the history has only the first `kept` packs left. What the others held counts as unseen."""
         if kept < len(self.shown):
-            self.after, self.min_seq, self.next_seq = self._before[kept]
-            del self.shown[kept:], self._before[kept:]
+            self.after, self.min_seq, self.next_seq = self._states_before[kept]
+            del self.shown[kept:]
+            del self._states_before[kept:]
 
     def skip(self, seq: int) -> None:
         """Count a record that was just written as shown, since its words are in the history already.
@@ -60,9 +71,10 @@ class Conversation:
 
 
 def has_news(pack: Pack) -> bool:
+    """Whether a pack is worth showing to a model."""
     return bool(pack.items) or _has_corrections(pack)
 
 
 def _has_corrections(pack: Pack) -> bool:
     """Whether a notice is about a cited item. The others, such as that nothing was found, are no news."""
-    return "== Notice: [" in pack.blocks[-1].text
+    return any(notice.citations for notice in pack.notices)

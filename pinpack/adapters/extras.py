@@ -1,18 +1,14 @@
 """What an adapter says when its framework is not installed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from pinpack.ledger.errors import PinpackError, install_advice
+from pinpack.core.errors import PinpackError, require_extra
 
 
 class MissingExtra(PinpackError, ImportError):
     """An adapter was imported without its framework."""
 
 
-@contextmanager
-def from_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtra(f"This adapter can't do without {error.name}. {install_advice(extra)}") from error
+def from_extra(extra: str) -> AbstractContextManager[None]:
+    """Turn a failed import inside the block into a `MissingExtra` that says how to install `extra`."""
+    return require_extra(extra, "This adapter", MissingExtra)

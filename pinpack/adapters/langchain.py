@@ -5,7 +5,7 @@ from typing import Any
 
 from pinpack.adapters.conversation import has_news
 from pinpack.adapters.extras import from_extra
-from pinpack.adapters.metadata import about_pack
+from pinpack.adapters.metadata import pack_metadata
 from pinpack.store import Store
 
 with from_extra("langchain"):
@@ -23,14 +23,17 @@ class PinpackRetriever(BaseRetriever):
     options: dict[str, Any]
 
     def __init__(self, store: Store, **options: Any) -> None:
-        own = {name: options.pop(name) for name in BaseRetriever.model_fields if name in options}
-        fields: dict[str, Any] = {"store": store, "options": options, **own}
+        # LangChain's own fields, such as `tags`, come among the options.
+        inherited = {name: options.pop(name) for name in BaseRetriever.model_fields if name in options}
+        fields: dict[str, Any] = {"store": store, "options": options, **inherited}
         super().__init__(**fields)
 
     def _get_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
-        options.pop("verbose", None)  # LangChain's own, which it passes on.
-        pack = self.store.pack(query, **self.options | options)
-        return [Document(pack.text, id=pack.id, metadata=about_pack(pack))] if has_news(pack) else []
+        options.pop("verbose", None)  # This is LangChain's own option, which it passes on.
+        pack = self.store.pack(query, **(self.options | options))
+        if not has_news(pack):
+            return []
+        return [Document(pack.text, id=pack.id, metadata=pack_metadata(pack))]
 
     async def _aget_relevant_documents(self, query: str, *, run_manager: Any, **options: Any) -> list[Document]:
         return await asyncio.to_thread(self._get_relevant_documents, query, run_manager=run_manager, **options)

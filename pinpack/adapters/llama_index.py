@@ -5,7 +5,7 @@ from typing import Any
 
 from pinpack.adapters.conversation import has_news
 from pinpack.adapters.extras import from_extra
-from pinpack.adapters.metadata import about_pack
+from pinpack.adapters.metadata import pack_metadata
 from pinpack.store import Store
 
 with from_extra("llama-index"):
@@ -27,13 +27,18 @@ class PinpackRetriever(BaseRetriever):
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         pack = self.store.pack(query_bundle.query_str, **self.options)
-        about = about_pack(pack)
-        # By default metadata goes into the prompt, where it would pass the budget and change from call to call.
+        if not has_news(pack):
+            return []
+        metadata = pack_metadata(pack)
+        # By default metadata goes into the prompt, where it would exceed the budget and change from call to call.
         node = TextNode(
-            id_=pack.id, text=pack.text, metadata=about,
-            excluded_llm_metadata_keys=list(about), excluded_embed_metadata_keys=list(about),
-        )  # fmt: skip
-        return [NodeWithScore(node=node, score=1.0)] if has_news(pack) else []
+            id_=pack.id,
+            text=pack.text,
+            metadata=metadata,
+            excluded_llm_metadata_keys=list(metadata),
+            excluded_embed_metadata_keys=list(metadata),
+        )
+        return [NodeWithScore(node=node, score=1.0)]
 
     async def _aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return await asyncio.to_thread(self._retrieve, query_bundle)

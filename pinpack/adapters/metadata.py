@@ -4,14 +4,18 @@ from typing import Any
 
 import msgspec
 
-from pinpack.packer.types import Item, Pack
+from pinpack.packer.pack import Item, Pack
 
 _PACK_FIELDS = ("id", "tokens", "head_seq", "complete", "next_min_seq", "degraded", "snapshot")
+_ITEM_FIELDS_LEFT_OUT = ("text", "contributions")
 
 
-def about_item(item: Item) -> dict[str, Any]:
-    return {name: value for name, value in msgspec.to_builtins(item).items() if name not in ("text", "contributions")}
+def item_metadata(item: Item) -> dict[str, Any]:
+    fields = msgspec.to_builtins(item)
+    return {name: value for name, value in fields.items() if name not in _ITEM_FIELDS_LEFT_OUT}
 
 
-def about_pack(pack: Pack) -> dict[str, Any]:
-    return {name: getattr(pack, name) for name in _PACK_FIELDS} | {"items": list(map(about_item, pack.items))}
+def pack_metadata(pack: Pack) -> dict[str, Any]:
+    metadata = {name: getattr(pack, name) for name in _PACK_FIELDS}
+    metadata["items"] = [item_metadata(item) for item in pack.items]
+    return metadata

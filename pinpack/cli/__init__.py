@@ -1,35 +1,40 @@
-"""The `pinpack` command. Each module adds its verbs to one app."""
+"""The `pinpack` command. A verb parses its arguments, calls the library and prints.
+
+Every start imports all of these modules, so a verb imports what is slow to load inside its own function.
+
+- `app`: the Typer app, and the options that several verbs share.
+- `output`: printing of results, errors and progress.
+- `read`: pack, search, get, history, why and changes.
+- `write`: write, decide, settle, scratch, forget and wait.
+- `ingest`: ingest.
+- `extract`: extract.
+- `admin`: status, rules, reindex, compact, export, import, doctor and backup.
+- `team`: keys, limits, quarantine, audit and revert.
+- `serve`: serve and mcp.
+- `hook`: the hook that coding agents call.
+- `evals`: eval and bench.
+- `head_start`: a child process that opens the index while `pack` loads the tokenizer.
+"""
 
 import gc
 import logging
 import os
 import sys
 
-from pinpack.cli import (  # noqa: F401
-    admin,
-    bench,
-    coordination,
-    evaluate,
-    extract,
-    facts,
-    hook,
-    ingesting,
-    mcp,
-    moving,
-    reading,
-    repair,
-    team,
-    writing,
-)
+# Importing a module adds its verbs to the app.
+from pinpack.cli import admin, evals, extract, hook, ingest, read, serve, team, write  # noqa: F401
 from pinpack.cli.app import app
 from pinpack.cli.output import Warnings, report_error
-from pinpack.ledger.errors import PinpackError
+from pinpack.core.errors import PinpackError
+
+_OBJECTS_PER_COLLECTION = 50_000
+_EXIT_BROKEN_PIPE = 141  # What a shell reports for a process that SIGPIPE has ended.
 
 
 def main() -> None:
     # Opening a store makes many objects that live on, and collecting after every 700 of them slows the start.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
         app(prog_name="pinpack")
@@ -37,5 +42,6 @@ def main() -> None:
         report_error(error, as_json="--json" in sys.argv)
         sys.exit(1)
     except BrokenPipeError:
+        # Python flushes standard output at exit, which would raise the error a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+        sys.exit(_EXIT_BROKEN_PIPE)

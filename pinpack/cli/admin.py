@@ -1,14 +1,24 @@
-"""The verbs that look after a store."""
+"""The verbs that look after a store: its status, rules, model, size, copies and repairs."""
 
 import json
-from typing import Annotated
+import logging
+import sys
+from contextlib import ExitStack
+from typing import IO, TYPE_CHECKING, Annotated, Any, cast
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from pinpack.cli.app import AsOption, GroupsOption, JsonOption, ModelOption, StoreOption, app, opened
-from pinpack.cli.output import plural, progress_bar, say, say_json, warn
-from pinpack.rules_file import read_rules
+from pinpack.cli.app import JsonOption, ModelOption, StoreOption, WaitOption, app, opened
+from pinpack.cli.output import JsonOutput, plural, progress_bar, say, say_json, say_result, warn
+from pinpack.core.errors import InvalidInput, ModelError
+from pinpack.ledger.db.export_file import reading_export
 from pinpack.store import DEFAULT_STORE
+from pinpack.store.rules_file import read_rules
+
+log = logging.getLogger("pinpack")
+
+if TYPE_CHECKING:
+    from pinpack.maintenance.doctor import Checkup
 
 
 @app.command()
@@ -51,14 +61,16 @@ def rules(
     elif version is not None:
         say(f"{plural(len(in_force['rule']), 'rule')} in force, as version {version}.")
     else:
+        say(_rules_toml(in_force), end="")
+
+
+def _rules_toml(document: dict[str, Any]) -> str:
+    paragraphs = [f"{name} = {value}\n" for name, value in document.items() if name != "rule"]
+    for rule in document["rule"]:
         # JSON's strings, numbers and lists are TOML's too.
-        tables = (
-            "[[rule]]\n"
-            + "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in rule.items())
-            for rule in in_force["rule"]
-        )
-        settings = [f"{name} = {value}\n" for name, value in in_force.items() if name != "rule"]
-        say("\n".join([*settings, *tables]) or "# No rules.\n", end="")
+        lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in rule.items()]
+        paragraphs.append("[[rule]]\n" + "".join(lines))
+    return "\n".join(paragraphs) or "# No rules.\n"
 
 
 @app.command()
@@ -78,21 +90,113 @@ def reindex(
             warn("Stopped. Run it again to go on from here.")
             raise
         state = handle.status()
-    say_json(state) if as_json else say(f"Indexed {plural(state.chunks, 'chunk')} with {state.model}.")
+    say_result(state, f"Indexed {plural(state.chunks, 'chunk')} with {state.model}.", as_json=as_json)
 
 
 @app.command()
-def forget(
-    key: Annotated[str | None, Argument(help="A record's key.")] = None,
-    author: Annotated[str | None, Option(metavar="NAME", help="All that this author wrote.")] = None,
-    run: Annotated[str | None, Option(metavar="NAME", help="All of this run.")] = None,
-    source: Annotated[str | None, Option(metavar="NAME", help="All from this source.")] = None,
-    caller: AsOption = None,
-    groups: GroupsOption = None,
+def compact(
+    dry_run: Annotated[bool, Option("--dry-run", help="Report, and change nothing.")] = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """Erase the versions that match all that is given, and what was derived from them, from every file of the store."""
-    with opened(store, caller, groups) as handle:
-        erased = handle.forget(key, author=author, run=run, source=source)
-    say_json({"erased": erased}) if as_json else say(f"Erased {plural(erased, 'record')}.")
+    """Drop what the rules' keep_days and keep_versions no longer keep, and expired scratch."""
+    with opened(store) as handle:
+        report = handle.compact(dry_run=dry_run)
+    if as_json:
+        say_json(report)
+        return
+    counts = {
+        "record": report.records,
+        "chunk": report.chunks,
+        "vector": report.vectors,
+        "old rule set": report.rules,
+    }
+    dropped = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
+    verb = "Would drop" if dry_run else "Dropped"
+    say(f"{verb} {dropped}: {plural(report.bytes, 'byte')}." if dropped else "There is nothing to drop.")
+    if report.spared:
+        say(f"Due, but kept for records that depend on them: {report.spared:,}.")
+
+
+@app.command()
+def export(
+    file: Annotated[str, Argument(help="The file to write, or - for standard output.")],
+    vectors: Annotated[bool, Option(help="Without them the file is smaller, and the copy embeds again.")] = True,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the whole store as JSON Lines, private records included."""
+    if file == "-" and as_json:
+        raise InvalidInput("The export and the report of --json can't both go to standard output. Name a file.")
+    with opened(store) as handle:
+        destination = cast(IO[str], JsonOutput()) if file == "-" else file
+        report = handle.export(destination, vectors=vectors)
+    summary = f"Exported {plural(report.records, 'record')}, up to seq {report.head_seq}."
+    if file == "-":
+        warn(summary)  # Standard output holds the export.
+    else:
+        say_result(report, summary, as_json=as_json)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[str, Argument(help="A file made by export, or - for standard input.")],
+    wait: WaitOption = True,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a new or empty store a copy of an exported one."""
+    source = sys.stdin.buffer if file == "-" else file
+    # The file is checked before the store is opened, so that a bad file leaves no empty store behind.
+    with reading_export(source) as staged, ExitStack() as stack:
+        try:
+            handle = stack.enter_context(opened(store, create=True, model=staged.model))
+        except ModelError as error:  # The import brings its model either way, and `reindex` can then change it.
+            log.debug("The store is opened without the export's model: %s.", type(error).__name__)
+            handle = stack.enter_context(opened(store, create=True))
+        report = handle.import_(staged)
+        summary = f"Imported {plural(report.records, 'record')}, up to seq {report.head_seq}, for {report.model}."
+        say_result(report, summary, as_json=as_json)
+        if wait:
+            with progress_bar("Embedding") as progress:
+                handle.wait(progress=progress)
+
+
+@app.command()
+def doctor(
+    check_only: Annotated[bool, Option("--check-only", help="Report, and don't repair.")] = False,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the store, and repair its index, vectors and journal. Exits with 1 if a problem is left."""
+    with opened(store) as handle:
+        checkup = handle.doctor(repair=not check_only)
+    say_result(checkup, _checkup_text(checkup), as_json=as_json)
+    raise Exit(0 if checkup.healthy else 1)
+
+
+def _checkup_text(checkup: "Checkup") -> str:
+    lines = []
+    for part in checkup.checked:
+        findings = [finding for finding in checkup.findings if finding.part == part]
+        if not findings:
+            lines.append(f"{part:<9}ok")
+        for finding in findings:
+            state = "repaired" if finding.repaired else "PROBLEM"
+            lines.append(f"{part:<9}{state:<10}{finding.problem} {finding.remedy}")
+    left = sum(not finding.repaired for finding in checkup.findings)
+    lines.append(f"{plural(left, 'problem')} left." if left else "The store is healthy.")
+    return "\n".join(lines)
+
+
+@app.command()
+def backup(
+    folder: Annotated[str, Argument(help="A new or empty folder.")],
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy the store while it is in use, private records included. The copy opens as a store."""
+    with opened(store) as handle:
+        made = handle.backup(folder)
+    summary = f"Backed up to seq {made.head_seq} in {made.location}: {plural(made.bytes, 'byte')}."
+    say_result(made, summary, as_json=as_json)

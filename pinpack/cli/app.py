@@ -8,12 +8,15 @@ import typer
 from typer import Option
 
 import pinpack
-from pinpack.ledger.errors import InvalidInput
+from pinpack.core.errors import InvalidInput
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
-)  # fmt: skip
+)
 
 EXIT_FOUND_FAULTS = 3
 """The verb ran to its end, and has failures to report."""
@@ -62,7 +65,10 @@ def _root(
 
 def names(values: list[str] | None) -> list[str] | None:
     """Names from an option that may be repeated, or hold several with commas."""
-    return None if values is None else [name.strip() for value in values for name in value.split(",") if name.strip()]
+    if values is None:
+        return None
+    parts = ",".join(values).split(",")
+    return [part.strip() for part in parts if part.strip()]
 
 
 def require_caller(caller: str | None, groups: list[str] | None) -> None:
@@ -80,6 +86,7 @@ def opened(
     model: str | None = None,
     reranker: str | None = None,
 ) -> Iterator[pinpack.Store]:
+    """Open the store, as `caller` if one is named and otherwise as its owner."""
     require_caller(caller, groups)
     with pinpack.open(location, model=model or None, reranker=reranker or None, create=create) as store:
         yield store if caller is None else store.acting_as(caller, names(groups) or ())

@@ -1,8 +1,8 @@
 """`pinpack extract`."""
 
+import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,14 +11,17 @@ from typer import Option
 
 from pinpack.cli.app import EXIT_FOUND_FAULTS, JsonOption, StoreOption, WaitOption, app, opened
 from pinpack.cli.output import plural, progress_bar, say, say_json, warn
-from pinpack.cli.writing import wait_for_vectors
-from pinpack.ledger.times import parse_duration
+from pinpack.cli.write import wait_for_vectors
+from pinpack.core.retry import Backoff, RetryPolicy
+from pinpack.core.times import parse_duration
 from pinpack.store import DEFAULT_STORE
 
 if TYPE_CHECKING:
-    from pinpack.extraction import Extraction
+    from pinpack.extraction.extractor import Extraction
 
-_MOST_BACKOFF = 16
+log = logging.getLogger("pinpack")
+
+_LONGEST_PAUSE_FACTOR = 16
 
 
 @app.command()
@@ -55,15 +58,23 @@ def extract(
 
 def _watch(one_pass: Callable[[], "Extraction"], pause_seconds: float, *, as_json: bool) -> None:
     warn("Watching. Ctrl-C stops it.")
-    backoff = 1
-    with suppress(KeyboardInterrupt):
+    # A batch that always fails is paid for on every pass, so the pauses grow while no batch succeeds.
+    policy = RetryPolicy(
+        first_pause_seconds=2 * pause_seconds, longest_pause_seconds=_LONGEST_PAUSE_FACTOR * pause_seconds
+    )
+    backoff = Backoff(policy)
+    try:
         while True:
             report = one_pass()
             if report.batches or report.failed:
                 _print_report(report, as_json=as_json)
-            # A batch that always fails is paid for on every pass.
-            backoff = min(2 * backoff, _MOST_BACKOFF) if report.failed and not report.batches else 1
-            time.sleep(pause_seconds * backoff)
+            if report.failed and not report.batches:
+                backoff.pause()
+            else:
+                backoff = Backoff(policy)
+                time.sleep(pause_seconds)
+    except KeyboardInterrupt:
+        log.debug("Ctrl-C has stopped the watch.")
 
 
 def _print_report(report: "Extraction", *, as_json: bool) -> None:

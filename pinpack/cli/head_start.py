@@ -1,48 +1,77 @@
 """Opening the index on a second core, for a command that makes one pack.
 
 Loading the tokenizer takes as long as loading the index and the model, and neither lets go of the GIL. So a child
-holds the index meanwhile, and answers as any other holder would.
+process opens the index meanwhile, and answers its parent as any process that holds the index would.
 """
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import NamedTuple, NoReturn
 
 import pinpack
-from pinpack.ledger.tokens import count_tokens
+from pinpack.core.tokens import count_tokens
+
+log = logging.getLogger("pinpack")
+
+
+class _Child(NamedTuple):
+    pid: int
+    pipe: int
+    """The child ends when this pipe closes, which also happens if the parent is killed."""
 
 
 @contextmanager
 def head_start(location: str) -> Iterator[None]:
-    """Enter it before the store is opened. Whatever goes wrong in the child, the caller meets by itself."""
-    child = None
-    # Elsewhere, system libraries don't survive a fork.
-    if sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1 and os.path.isdir(location):
-        with suppress(OSError):
-            child = _start(location)
+    """Enter this before the store is opened. If the child fails, the parent opens the index itself."""
+    child = _start_child(location)
+    if child is None:
+        yield
+        return
     try:
-        if child:
-            count_tokens("")
+        count_tokens("")  # Loads the tokenizer.
         yield
     finally:
-        if child:
-            os.close(child[1])
-            with suppress(ChildProcessError):
-                os.waitpid(child[0], 0)
+        _stop_child(child)
 
 
-def _start(location: str) -> tuple[int, int]:
-    """The child's id, and a pipe whose closing ends it, even if this process is killed."""
-    ended, lifeline = os.pipe()
-    if process := os.fork():
-        os.close(ended)
-        return process, lifeline
+def _start_child(location: str) -> _Child | None:
+    # On other systems than Linux, system libraries don't survive a fork.
+    if sys.platform != "linux" or len(os.sched_getaffinity(0)) == 1 or not os.path.isdir(location):
+        return None
     try:
-        os.close(lifeline)
+        read_end, write_end = os.pipe()
+        pid = os.fork()
+    except OSError as error:
+        log.debug("No child process could be started to open the index: %s", error)
+        return None
+    if pid == 0:
+        _run_child(location, read_end, write_end)
+    os.close(read_end)
+    return _Child(pid, write_end)
+
+
+def _run_child(location: str, read_end: int, write_end: int) -> NoReturn:
+    try:
+        os.close(write_end)
         with pinpack.open(location, create=False) as store:
-            if store._engines.retriever.take_index():
+            if store._local.retriever.take_index():
                 store.check_model()
-            os.read(ended, 1)
+            os.read(read_end, 1)  # Returns when the parent closes the pipe.
+    except pinpack.PinpackError as error:
+        # The parent meets the same error and reports it, so a warning would tell the user twice.
+        log.debug("The child process could not open the index: %s", error)
+    except Exception as error:
+        log.warning("The child process that opens the index failed: %s: %s", type(error).__name__, error)
     finally:
-        os._exit(0)
+        os._exit(0)  # The child must never return into its parent's code.
+
+
+def _stop_child(child: _Child) -> None:
+    os.close(child.pipe)
+    try:
+        os.waitpid(child.pid, 0)
+    except ChildProcessError:
+        log.debug("The child process that opened the index has been reaped already.")

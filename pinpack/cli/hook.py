@@ -19,13 +19,16 @@ _MAX_BUDGET = 2500
 
 
 class _NeverFails(TyperCommand):
+    """Reports a mistake in the options, and exits with 0 where Typer would exit with 2."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         try:
             return super().parse_args(ctx, args)
         except typer.Exit:
             raise
         except Exception as error:
-            _complain(f"{getattr(error, 'format_message', error.__str__)()} See `pinpack hook --help`.")
+            message = error.format_message() if hasattr(error, "format_message") else str(error)
+            _complain(f"{message} See `pinpack hook --help`.")
             raise typer.Exit from error
 
 
@@ -44,16 +47,17 @@ def hook(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Answer a Claude Code or Codex hook with what is new, and record the turn."""
-    # Never cancelled, so that it bounds the exit too. The store is safe against a sudden end.
+    # The timer is never cancelled, so that it bounds the exit too. The store is safe against a sudden end.
     timer = threading.Timer(deadline, _give_up, [deadline])
     timer.daemon = True
     timer.start()
     try:
-        from pinpack.hook import Settings, event_from, handle
+        from pinpack.adapters.coding_agents import Settings, event_from, handle
 
         state = state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "pinpack")
         settings = Settings(store, caller, names(groups) or [], run, names(readers), budget, record, state.expanduser())
-        handle(event_from(sys.stdin.buffer.read()), settings, say)
+        event = event_from(sys.stdin.buffer.read())
+        handle(event, settings, say)
     except Exception as error:
         _complain(str(error) or type(error).__name__)
 

@@ -10,18 +10,26 @@ from contextlib import ExitStack, contextmanager
 
 import msgspec
 
-from pinpack.ingest.report import Progress
-from pinpack.ledger.errors import PinpackError, details_of
+from pinpack.core.errors import PinpackError, details_of
+from pinpack.ingest.sync.report import Progress
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _KEYWORD = re.compile(r"(?<!\S)(min_seq|max_chars|as_of|expect_version|valid_until|idempotency_key)(?=[ ,])")
 _QUIET_SECONDS = 0.5
 _LOG_LINE_SECONDS = 10
 
+_CONTROL_PICTURES = 0x2400  # Unicode has a picture for each ASCII control character, in order from here.
+
 
 def harmless(text: str) -> str:
     """Put a picture in the place of each control character, so that stored text can't drive the terminal."""
-    return _CONTROL.sub(lambda c: chr(0x2400 + ord(c[0])) if c[0] < " " else "\ufffd", text.replace("\r\n", "\n"))
+    return _CONTROL.sub(_picture, text.replace("\r\n", "\n"))
+
+
+def _picture(control: re.Match[str]) -> str:
+    if control[0] < " ":
+        return chr(_CONTROL_PICTURES + ord(control[0]))
+    return "\ufffd"
 
 
 def say(text: str, end: str = "\n") -> None:
@@ -34,7 +42,7 @@ def warn(text: str) -> None:
 
 
 class Warnings(logging.Handler):
-    """The library's warnings name paths and keys."""
+    """Prints the library's warnings through `warn`, because the paths and keys in them may hold control characters."""
 
     def emit(self, record: logging.LogRecord) -> None:
         warn(self.format(record))
@@ -49,7 +57,16 @@ class JsonOutput(io.TextIOBase):
 
 
 def say_json(value: object) -> None:
-    JsonOutput().write(msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n")
+    formatted = msgspec.json.format(msgspec.json.encode(value), indent=2)
+    JsonOutput().write(formatted.decode() + "\n")
+
+
+def say_result(result: object, text: str, *, as_json: bool, end: str = "\n") -> None:
+    """Print `result` as JSON for a script, or else `text` for a person."""
+    if as_json:
+        say_json(result)
+    else:
+        say(text, end=end)
 
 
 def plural(count: int, noun: str) -> str:
@@ -60,6 +77,7 @@ def report_error(error: PinpackError, *, as_json: bool) -> None:
     # The library's messages name keywords; here they are flags.
     message = _KEYWORD.sub(_flag, str(error))
     message = message.replace('overflow="page"', "--overflow page").replace("with run=", "with --run")
+    message = message.replace("with pack=", "with --pack")
     warn(f"pinpack: {message}")
     if as_json:
         say_json({"error": type(error).__name__, "message": harmless(str(error)), **details_of(error)})

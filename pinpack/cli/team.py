@@ -1,29 +1,25 @@
-"""The verbs for a team on one store: the server, keys, limits, the quarantine and the audit log."""
+"""The verbs for a team on one store: API keys, limits, the quarantine, the audit log and reverting."""
 
-import signal
 from dataclasses import asdict
 from textwrap import indent
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from pinpack.cli.app import (
-    AsOption,
     GroupsOption,
     JsonOption,
-    ModelOption,
-    RerankerOption,
     StoreOption,
     app,
     names,
     opened,
 )
-from pinpack.cli.output import plural, say, say_json, warn
-from pinpack.cli.writing import print_receipt
-from pinpack.ledger.access import Role, Trust
-from pinpack.ledger.quarantine import meant_key
-from pinpack.ledger.records import Record
+from pinpack.cli.output import plural, say_result
+from pinpack.cli.write import print_receipt
+from pinpack.core.access import Role, Trust
+from pinpack.core.records import Record
+from pinpack.core.reserved_keys import intended_key
 from pinpack.store import DEFAULT_STORE
 
 keys_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -32,25 +28,8 @@ app.add_typer(keys_app, name="keys", help="Make, list and revoke API keys.")
 app.add_typer(quarantine_app, name="quarantine", help="Review what untrusted keys have written.")
 SeqArgument = Annotated[int, Argument(help="Its seq, as `list` shows it.")]
 
-
-@app.command()
-def serve(
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs keys.")] = "127.0.0.1",
-    port: Annotated[int, Option(help="The port; 0 for any free one.")] = 8765,
-    model: ModelOption = None,
-    reranker: RerankerOption = None,
-    store: StoreOption = DEFAULT_STORE,
-) -> None:
-    """Serve the store over HTTP."""
-    from pinpack.server.running import listen, server_for
-
-    with opened(store, create=True, model=model, reranker=reranker) as handle, listen(handle, host, port) as listener:
-        server = server_for(handle)
-        # uvicorn raises the signal again when it has stopped, which would end the process with the store open.
-        for stop in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop, server.handle_exit)
-        say(f"Serving on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        server.run([listener])
+_QUERY_PREVIEW_CHARS = 80
+_REVIEWED_FIELDS = ("kind", "source", "run", "thread", "time", "valid_until", "title", "url", "readers", "replaces")
 
 
 @keys_app.command("create")
@@ -64,21 +43,23 @@ def create_key(
 ) -> None:
     """Make a key and print it. It is not shown again."""
     with opened(store, create=True) as handle:
-        key = handle.create_key(name, groups=names(groups) or (), role=role, trust=trust)
-    say_json(key) if as_json else say(key.secret or "")
+        api_key = handle.create_key(name, groups=names(groups) or (), role=role, trust=trust)
+    say_result(api_key, api_key.secret or "", as_json=as_json)
 
 
 @keys_app.command("list")
 def list_keys(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
     """List the keys, without their secrets."""
     with opened(store) as handle:
-        keys = handle.list_keys()
-    lines = (
-        f"{key.id}  {key.name}  {key.role}, {key.trust}  groups: {', '.join(key.groups) or 'none'}"
-        + (f"  revoked {key.revoked.date()}" if key.revoked else "")
-        for key in keys
-    )
-    say_json(keys) if as_json else say("\n".join(lines) or "There are no keys.")
+        api_keys = handle.list_keys()
+    lines = []
+    for api_key in api_keys:
+        groups = ", ".join(api_key.groups) or "none"
+        line = f"{api_key.id}  {api_key.name}  {api_key.role}, {api_key.trust}  groups: {groups}"
+        if api_key.revoked:
+            line += f"  revoked {api_key.revoked.date()}"
+        lines.append(line)
+    say_result(api_keys, "\n".join(lines) or "There are no keys.", as_json=as_json)
 
 
 @keys_app.command("revoke")
@@ -90,7 +71,7 @@ def revoke_key(
     """Revoke keys, at once."""
     with opened(store) as handle:
         count = handle.revoke_key(key)
-    say_json({"revoked": count}) if as_json else say(f"Revoked {plural(count, 'key')}.")
+    say_result({"revoked": count}, f"Revoked {plural(count, 'key')}.", as_json=as_json)
 
 
 @app.command()
@@ -107,16 +88,26 @@ def limits(
     as_json: JsonOption = False,
 ) -> None:
     """Replace the hard limits of a caller or a run, and print all limits. With no limit given, theirs are lifted."""
-    given = {name: value for name, value in locals().items() if value is not None and name not in ("store", "as_json")}
+    options: dict[str, Any] = {
+        "caller": caller,
+        "run": run,
+        "tokens": tokens,
+        "tokens_per_minute": tokens_per_minute,
+        "requests_per_minute": requests_per_minute,
+        "writes_per_minute": writes_per_minute,
+        "repeats_per_minute": repeats_per_minute,
+        "deadline": deadline,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
     with opened(store) as handle:
         if given:
             handle.set_limits(**given)
         in_force = handle.limits()
-    lines = (
-        f"{scope}  " + ", ".join(f"{name} {value}" for name, value in asdict(bounds).items() if value is not None)
-        for scope, bounds in in_force.items()
-    )
-    say_json(in_force) if as_json else say("\n".join(lines) or "There are no limits.")
+    lines = []
+    for scope, scope_limits in in_force.items():
+        settings = [f"{name} {value}" for name, value in asdict(scope_limits).items() if value is not None]
+        lines.append(f"{scope}  " + ", ".join(settings))
+    say_result(in_force, "\n".join(lines) or "There are no limits.", as_json=as_json)
 
 
 @quarantine_app.command("list")
@@ -128,17 +119,20 @@ def list_quarantine(
     """Print the first 100 writes that wait."""
     with opened(store) as handle:
         records = handle.quarantine(after_seq=after_seq)
-    lines = map(_waiting, records)
-    say_json(records) if as_json else say("\n".join(lines) or "Nothing waits.")
+    lines = map(_quarantined_text, records)
+    say_result(records, "\n".join(lines) or "Nothing waits.", as_json=as_json)
 
 
-def _waiting(record: Record) -> str:
-    """With all that approval would let in."""
-    fields = ("kind", "source", "run", "thread", "time", "valid_until", "title", "url", "readers", "replaces")
-    values = {name: getattr(record, name) for name in fields if getattr(record, name) is not None}
-    given = ", ".join(f"{name}: {value}" for name, value in values.items() if value or name == "readers")
-    head = f"seq {record.seq} · {record.author} · {meant_key(record.key)}"
-    return f"{head}\n  {given}\n" + indent(record.text.rstrip(), "    ")
+def _quarantined_text(record: Record) -> str:
+    """Show the reviewer every field that approval would let in."""
+    fields = []
+    for name in _REVIEWED_FIELDS:
+        value = getattr(record, name)
+        names_readers = name == "readers" and value is not None  # Even an empty list of readers has a meaning.
+        if value or names_readers:
+            fields.append(f"{name}: {value}")
+    heading = f"seq {record.seq} · {record.author} · {intended_key(record.key)}"
+    return "\n".join([heading, "  " + ", ".join(fields), indent(record.text.rstrip(), "    ")])
 
 
 @quarantine_app.command()
@@ -153,7 +147,7 @@ def reject(seq: SeqArgument, store: StoreOption = DEFAULT_STORE, as_json: JsonOp
     """Erase a write."""
     with opened(store) as handle:
         erased = handle.reject(seq)
-    say_json({"erased": erased}) if as_json else say(f"Erased {plural(erased, 'record')}.")
+    say_result({"erased": erased}, f"Erased {plural(erased, 'record')}.", as_json=as_json)
 
 
 @app.command()
@@ -170,34 +164,36 @@ def audit(
     with opened(store) as handle:
         if pack_id:
             pack = handle.replay(pack_id)
-            say_json(pack) if as_json else say(pack.text, end="")
+            say_result(pack, pack.text, as_json=as_json, end="")
             return
         entries = handle.audit(caller=caller, run=run, before=before, limit=limit)
-    lines = (
-        f"{e.time.isoformat()}  {e.id}  {e.caller}  {e.tokens:,} tokens, {plural(len(e.items), 'item')}  "
-        f"{e.request['query'][:80]!r}"
-        for e in entries
-    )
-    say_json(entries) if as_json else say("\n".join(lines) or "The log has no such packs.")
+    lines = []
+    for entry in entries:
+        size = f"{entry.tokens:,} tokens, {plural(len(entry.items), 'item')}"
+        query = entry.request["query"][:_QUERY_PREVIEW_CHARS]
+        lines.append(f"{entry.time.isoformat()}  {entry.id}  {entry.caller}  {size}  {query!r}")
+    say_result(entries, "\n".join(lines) or "The log has no such packs.", as_json=as_json)
 
 
 @app.command()
-def changes(
-    after_seq: Annotated[int, Argument(help="The last seq that you have seen.")] = 0,
-    run: Annotated[str | None, Option(metavar="NAME", help="Only this run's.")] = None,
-    limit: Annotated[int, Option(help="How many to list.")] = 100,
-    caller: AsOption = None,
-    groups: GroupsOption = None,
+def revert(
+    authors: Annotated[list[str], Option("--author", metavar="NAME", help="Whose writes to undo. Repeatable.")],
+    since: Annotated[int, Option(metavar="SEQ", help="Undo the writes at or after this seq; 1 for all.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Report, and change nothing.")] = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
-    """List what was written after a seq."""
-    with opened(store, caller, groups) as handle:
-        page = handle.changes(after_seq, run=run, limit=limit)
-    if as_json:
-        say_json(page)
-        return
-    for record in page.records:
-        say(f"{record.seq}  {record.key} ({record.status})  {record.author}: {record.text[:80]!r}")
-    if page.last_seq < page.position.head_seq:
-        warn(f"There is more. Go on after {page.last_seq}.")
+    """Undo an agent's versions, readers and replacements by new versions. Nothing is erased."""
+    with opened(store) as handle:
+        report = handle.revert(authors, since, dry_run=dry_run)
+    lines = [f"restore  {key}" for key in report.restored]
+    lines += [f"retire   {key}" for key in report.retired]
+    lines += [f"check    {key} (derived from what the agent wrote, and left as it is)" for key in report.derived]
+    restored = plural(len(report.restored), "key")
+    if not report.restored and not report.retired:
+        lines.append("There is nothing to undo.")
+    elif dry_run:
+        lines.append(f"Would restore {restored} and retire {len(report.retired):,}.")
+    else:
+        lines.append(f"Restored {restored} and retired {len(report.retired):,}.")
+    say_result(report, "\n".join(lines), as_json=as_json)

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pinpack.calls.handle import trusted_at_most
-from pinpack.ledger.access import OWNER_NAME
-from pinpack.ledger.checks import check_name
-from pinpack.ledger.errors import Forbidden, InvalidInput
+from pinpack.core.access import OWNER_NAME
+from pinpack.core.errors import Forbidden, InvalidInput
+from pinpack.core.validation import check_name
 from pinpack.store import Store
+from pinpack.store.operation import trusted_at_most
 
 
 @dataclass(frozen=True, slots=True)
 class Agent:
+    """The caller that one MCP connection acts as."""
+
     store: Store
     name: str
     run: str | None
     may_write: bool
 
     def run_for(self, asked: str | None) -> str | None:
-        """A fixed run can't be left, or its limits would bind nobody."""
+        """The run of a call. An agent can't leave the run that it was started in, or it would escape its limits."""
         if self.run and asked not in (None, self.run):
             raise Forbidden(f"This connection works in the run {self.run!r}. Leave run out.")
         return self.run or asked
@@ -33,15 +35,20 @@ def agent_on(
     read_only: bool = False,
     trusted: bool = False,
 ) -> Agent:
-    """An agent's key keeps its own rights. The owner and an admin's key become an ordinary agent, unless `trusted`."""
-    holder = store.whoami()
-    name = name or holder.name
+    """An agent's API key keeps its rights. The owner and an admin become an ordinary agent, unless `trusted`."""
+    identity = store.whoami()
+    name = name or identity.name
     if name == OWNER_NAME:
         raise InvalidInput("A model acts as a named agent, never as the owner. Name it, as in --as researcher.")
-    if trusted and holder.trust != "trusted":
-        raise Forbidden(f"The key of {holder.name} is {holder.trust}. Leave --trusted out, or use a trusted key.")
-    handle = store.acting_as(name, groups or (holder.groups if name == holder.name else ()))
-    if holder.role == "admin" and not trusted:
+    if trusted and identity.trust != "trusted":
+        raise Forbidden(f"The key of {identity.name} is {identity.trust}. Leave --trusted out, or use a trusted key.")
+    if not groups and name == identity.name:
+        groups = identity.groups
+    handle = store.acting_as(name, groups)
+    if identity.role == "admin" and not trusted:
         handle = trusted_at_most(handle, "normal")
-    may_write = handle.whoami().role != "read" and not read_only  # A server refuses a false name here, at the start.
-    return Agent(handle, name, None if run is None else check_name(run, "run"), may_write)
+    # This call also makes a server refuse a false name now, and not at the first tool call.
+    may_write = handle.whoami().role != "read" and not read_only
+    if run is not None:
+        check_name(run, "run")
+    return Agent(handle, name, run, may_write)

@@ -13,11 +13,11 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from pinpack.calls.handle import unforeseen
-from pinpack.ledger.checks import encodable, one_line
-from pinpack.ledger.errors import InvalidInput, NotFound, PinpackError
+from pinpack.core.errors import InvalidInput, NotFound, PinpackError
+from pinpack.core.validation import encodable, one_line
 from pinpack.mcp.agent import Agent
 from pinpack.mcp.tools import TOOLS
+from pinpack.store.operation import report_bug
 
 _VERSION = version("pinpack")
 _INSTRUCTIONS = """\
@@ -33,7 +33,7 @@ _WRITING = "Call write when you learn or decide something that others will need.
 
 
 def server_of(agent: Agent, observed: Callable[[str], AbstractContextManager[object]] = nullcontext) -> Server[Any]:
-    """`observed` is given a tool's name, and wraps its call."""
+    """`observed` takes a tool's name, and gives a context manager to run the tool's call in, for telemetry."""
     offered = [name for name, tool in TOOLS.items() if agent.may_write or tool.effect == "reads"]
 
     def answer(name: str, arguments: dict[str, Any]) -> str:
@@ -48,17 +48,16 @@ def server_of(agent: Agent, observed: Callable[[str], AbstractContextManager[obj
             return call.answer(agent)
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_described, offered)))
+        return types.ListToolsResult(tools=[_describe_tool(name) for name in offered])
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        failure = None
         try:
             text = await anyio.to_thread.run_sync(answer, params.name, params.arguments or {})
+        except PinpackError as error:
+            return _error_result(error)
         except Exception as error:
-            failure = error if isinstance(error, PinpackError) else unforeseen(error, params.name)
-            text = one_line(f"{type(failure).__name__}: {failure}")
-        # No structured content: a client would show the model that copy too, and double the tokens.
-        return types.CallToolResult(content=[types.TextContent(text=encodable(text))], is_error=failure is not None)
+            return _error_result(report_bug(error, params.name))
+        return _text_result(text)
 
     instructions = _INSTRUCTIONS.format(
         name=agent.name,
@@ -71,7 +70,7 @@ def server_of(agent: Agent, observed: Callable[[str], AbstractContextManager[obj
 
 
 def serve_stdio(agent: Agent) -> None:
-    """Until the client closes standard input. Meanwhile anything else that is printed goes to standard error."""
+    """Serve until the client closes standard input. Meanwhile anything else printed goes to standard error."""
 
     async def serve() -> None:
         server = server_of(agent)
@@ -81,23 +80,43 @@ def serve_stdio(agent: Agent) -> None:
     anyio.run(serve)
 
 
+def _text_result(text: str, *, is_error: bool = False) -> types.CallToolResult:
+    # A result has no structured content: a client would show the model that copy too, and double the tokens.
+    return types.CallToolResult(content=[types.TextContent(text=encodable(text))], is_error=is_error)
+
+
+def _error_result(error: PinpackError) -> types.CallToolResult:
+    return _text_result(one_line(f"{type(error).__name__}: {error}"), is_error=True)
+
+
 @cache
-def _described(name: str) -> types.Tool:
+def _describe_tool(name: str) -> types.Tool:
     tool = TOOLS[name]
     schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
-    description = re.sub(r"(?<!\n)\n(?!\n)", " ", re.sub(r"\n +", "\n", schema.pop("description"))).strip()
+    description = _unwrapped(schema.pop("description"))
     del schema["title"]
-    # What may be left out needs no null, and some clients take only a plain type. A tool's own fields go first.
-    own_first = sorted(schema["properties"].items(), key=lambda field: field[0] not in tool.__annotations__)
-    schema["properties"] = {field: _plain(shape) for field, shape in own_first}
+    # A tool's own arguments go before the filters that it inherits.
+    own_first = sorted(schema["properties"], key=lambda field: field not in tool.__annotations__)
+    schema["properties"] = {field: _with_plain_type(schema["properties"][field]) for field in own_first}
     hints = types.ToolAnnotations(
-        read_only_hint=tool.effect == "reads", destructive_hint=tool.effect == "erases",
-        idempotent_hint=tool.effect != "adds", open_world_hint=False,
-    )  # fmt: skip
+        read_only_hint=tool.effect == "reads",
+        destructive_hint=tool.effect == "erases",
+        idempotent_hint=tool.effect != "adds",
+        open_world_hint=False,
+    )
     return types.Tool(name=name, title=tool.title, description=description, input_schema=schema, annotations=hints)
 
 
-def _plain(shape: dict[str, Any]) -> dict[str, Any]:
+def _unwrapped(docstring: str) -> str:
+    """Put each paragraph on one line."""
+    unindented = re.sub(r"\n +", "\n", docstring)
+    return re.sub(r"(?<!\n)\n(?!\n)", " ", unindented).strip()
+
+
+def _with_plain_type(shape: dict[str, Any]) -> dict[str, Any]:
+    """Some clients take only a plain type. An argument that may be left out needs no null, and an enum is a string."""
     if "anyOf" in shape:
-        return {**shape["anyOf"][0], "description": shape["description"]}
+        # Where text or a number will do, text is asked for.
+        plain = {"type": "string"} if {"type": "string"} in shape["anyOf"] else shape["anyOf"][0]
+        return {**plain, "description": shape["description"]}
     return {"type": "string", **shape}

@@ -5,12 +5,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from pinpack.calls.reading import DEFAULT_BUDGET
-from pinpack.ledger.errors import BudgetTooSmall, NotFound
-from pinpack.ledger.records import KINDS
+from pinpack.core.errors import BudgetTooSmall, NotFound
+from pinpack.core.records import KINDS
 from pinpack.mcp import results
 from pinpack.mcp.agent import Agent
-from pinpack.requests import MAX_BUDGET, Overflow
+from pinpack.packing.request import DEFAULT_BUDGET, MAX_BUDGET, Overflow
 
 _LEAST_BUDGET = 100
 
@@ -18,27 +17,41 @@ Budget = Annotated[
     int, Meta(ge=_LEAST_BUDGET, le=MAX_BUDGET, description="The most tokens that the whole result may take.")
 ]
 Key = Annotated[str, Meta(description="The record's key, as search or write gave it.")]
+Name = Annotated[
+    str | int, Meta(description="A key, a file's path or its end, a commit's hash, or with pack a citation's number.")
+]
+PackId = Annotated[str | None, Meta(description="The pack_id of the pack that has the citation, or of a follow-up.")]
 Run = Annotated[str | None, Meta(description="The name of the task that you share with other agents, if you have one.")]
 
 
 class Tool(Struct, kw_only=True, forbid_unknown_fields=True):
+    """One call of a tool. The name of a subclass, in lower case, is the tool's name."""
+
     title: ClassVar[str]
     effect: ClassVar[Literal["reads", "adds", "erases"]] = "reads"
 
     def answer(self, agent: Agent) -> str:
         raise NotImplementedError
 
-    def _arguments(self, *without: str) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name not in without}
+    def _arguments_except(self, *left_out: str) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
 
 class Filtered(Tool, kw_only=True):
+    """The filters that pack and search share."""
+
     kinds: Annotated[list[str] | None, Meta(description=f"Find only these kinds: {', '.join(KINDS)}.")] = None
     sources: Annotated[list[str] | None, Meta(description="Find only records from these sources.")] = None
     authors: Annotated[list[str] | None, Meta(description="Find only records by these authors.")] = None
     since: Annotated[str | None, Meta(description="Find only records from this ISO 8601 date or time on.")] = None
     until: Annotated[str | None, Meta(description="Find only records up to this ISO 8601 date or time.")] = None
     as_of: Annotated[str | None, Meta(description="Find what was true at this ISO 8601 time, and not now.")] = None
+    keys: Annotated[
+        list[str] | None, Meta(description="Find only keys or paths that match a glob: src/**, *.py, a folder.")
+    ] = None
+    exclude_keys: Annotated[list[str] | None, Meta(description="Leave out keys or paths that match a glob.")] = None
+    exclude_kinds: Annotated[list[str] | None, Meta(description="Leave out these kinds.")] = None
+    exclude_sources: Annotated[list[str] | None, Meta(description="Leave out these sources.")] = None
 
 
 class Pack(Filtered, kw_only=True):
@@ -46,9 +59,9 @@ class Pack(Filtered, kw_only=True):
     token budget. Start here. It holds the team's standing goals and rules, every record from min_seq on in full
     ("pinned"), and the passages that best match the query.
 
-    The last line has pack_id, for after; head_seq, the newest write; and next_min_seq. Pass that as min_seq next time
-    to miss nothing that others write meanwhile. complete=false means that pinned text was left out: call again with
-    min_seq=next_min_seq, and read a record that is marked as cut with get.
+    The last line has pack_id, for after and get; head_seq, the newest write; and next_min_seq. Pass that as min_seq
+    next time to miss nothing that others write meanwhile. complete=false means that pinned text was left out: call
+    again with min_seq=next_min_seq, and read a record that is marked as cut with get.
     """
 
     title = "Get context"
@@ -71,17 +84,20 @@ class Pack(Filtered, kw_only=True):
     ] = "error"
 
     def answer(self, agent: Agent) -> str:
-        run, room = agent.run_for(self.run), self.budget - results.STATE_TOKENS
+        run = agent.run_for(self.run)
+        pack_budget = self.budget - results.STATE_TOKENS
         try:
-            return results.pack_text(agent.store.pack(**self._arguments("run", "budget"), run=run, budget=room))
+            pack = agent.store.pack(**self._arguments_except("run", "budget"), run=run, budget=pack_budget)
         except BudgetTooSmall as error:
             needed = error.needed + results.STATE_TOKENS
-            others = ', raise min_seq, pin one run only with run=, or use overflow="page"' * (self.overflow == "error")
+            remedy = f"Raise budget to {needed}"
+            if self.overflow == "error":
+                remedy += ', raise min_seq, pin one run only with run=, or use overflow="page"'
             raise BudgetTooSmall(
-                f"What this pack must hold takes {needed:,} tokens, and the budget is {self.budget:,}. "
-                f"Raise budget to {needed}{others}.",
+                f"What this pack must hold takes {needed:,} tokens, and the budget is {self.budget:,}. {remedy}.",
                 needed,
             ) from error
+        return results.pack_text(pack)
 
 
 class Write(Tool, kw_only=True):
@@ -101,9 +117,10 @@ class Write(Tool, kw_only=True):
     ] = None
     run: Run = None
     time: Annotated[str | None, Meta(description="When it happened, in ISO 8601, if that was not just now.")] = None
-    ttl: Annotated[str | None, Meta(description="How long it stays true, such as 2h or 7d. By default for good.")] = (
-        None
-    )
+    ttl: Annotated[
+        str | None,
+        Meta(description="How long it stays true, such as 2h or 7d. By default for good."),
+    ] = None
     readers: Annotated[
         list[str] | None,
         Meta(description="The agents and groups that may read it. By default as before, or everyone. []: only you."),
@@ -123,7 +140,8 @@ class Write(Tool, kw_only=True):
     ] = None
 
     def answer(self, agent: Agent) -> str:
-        return results.receipt_text(agent.store.write(**self._arguments("run"), run=agent.run_for(self.run)))
+        receipt = agent.store.write(**self._arguments_except("run"), run=agent.run_for(self.run))
+        return results.receipt_text(receipt)
 
 
 class Search(Filtered, kw_only=True):
@@ -137,33 +155,42 @@ class Search(Filtered, kw_only=True):
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
-        items = agent.store.search(**self._arguments("limit", "budget"), limit=self.limit + 1)
+        # One item more than the limit shows whether more records match.
+        items = agent.store.search(**self._arguments_except("limit", "budget"), limit=self.limit + 1)
         return results.search_text(items[: self.limit], len(items) > self.limit, self.budget)
 
 
 class Get(Tool, kw_only=True):
-    """Read the current version of one record by its key. A long one comes in parts: the last line says how to go on."""
+    """Read one record, or only some lines or one symbol of it. Name it as a pack shows it. A long one comes in parts:
+    the last line says how to go on.
+    """
 
     title = "Read a record"
-    key: Key
+    key: Name
+    pack: PackId = None
+    lines: Annotated[str | int | None, Meta(description="Only these lines, such as 23-69.")] = None
+    symbol: Annotated[str | None, Meta(description="Only this function, class or heading, such as Client.send.")] = None
     offset: Annotated[int, Meta(ge=0, description="The character to start at.")] = 0
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
-        return results.record_text(agent.store.get(self.key), self.offset, self.budget)
+        record = agent.store.get(**self._arguments_except("offset", "budget"))
+        return results.record_text(record, self.offset, self.budget)
 
 
 class History(Tool, kw_only=True):
     """List the versions of one record, newest first: who wrote each, when, and whether it still holds."""
 
     title = "List a record's versions"
-    key: Key
+    key: Name
+    pack: PackId = None
     before_version: Annotated[int | None, Meta(description="List only the versions before this one.")] = None
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
         before = self.before_version
-        records = [record for record in agent.store.history(self.key) if before is None or record.version < before]
+        history = agent.store.history(self.key, pack=self.pack)
+        records = [record for record in history if before is None or record.version < before]
         if not records:
             raise NotFound(f"The key {self.key!r} has no version before {before}. Leave before_version out.")
         return results.history_text(records[::-1], self.budget)
@@ -175,11 +202,13 @@ class Why(Tool, kw_only=True):
     """
 
     title = "Trace a record's links"
-    key: Annotated[str, Meta(description="The record's key, or the end of a file's path.")]
+    key: Name
+    pack: PackId = None
+    symbol: Annotated[str | None, Meta(description="Only the commits that changed this function or class.")] = None
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
-        return results.lineage_text(agent.store.why(self.key), self.budget)
+        return results.lineage_text(agent.store.why(**self._arguments_except("budget")), self.budget)
 
 
 class Forget(Tool, kw_only=True):

@@ -1,8 +1,11 @@
 """The web application: one route for each operation of the store."""
 
+import asyncio
 import json
+import logging
+import threading
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import anyio
@@ -14,33 +17,47 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
-from pinpack.calls.handle import OPERATIONS, Operation, retry_key, unforeseen
-from pinpack.ledger.checks import check_name
-from pinpack.ledger.errors import InvalidInput, NotFound, PinpackError
-from pinpack.packer.types import Pack
-from pinpack.schemas import arguments_from
-from pinpack.server.identity import handle_for
+from pinpack.backends.json_schema import arguments_from
+from pinpack.backends.operations import OPERATIONS, Operation
+from pinpack.core.errors import InvalidInput, NotFound, PinpackError
+from pinpack.core.validation import check_name
+from pinpack.core.waiting import Abandoned, abandoned_on
+from pinpack.packer.pack import Pack
+from pinpack.server.auth import handle_for
+from pinpack.server.errors import problem_response
+from pinpack.server.inspector_routes import inspector_routes
 from pinpack.server.mcp import McpEndpoint
-from pinpack.server.openapi import ALSO_BY_GET, document
-from pinpack.server.pages import inspector_routes
-from pinpack.server.problems import problem
+from pinpack.server.openapi import openapi_document
 from pinpack.server.telemetry import Telemetry
 from pinpack.store import Store
+from pinpack.store.operation import report_bug, request_idempotency_key
+
+_log = logging.getLogger("pinpack")
 
 MAX_BODY_BYTES = 64_000_000
-# Calls that mostly wait have threads of their own, so that they can't keep packs and writes from theirs.
-_WAITING_CALLS = ("changes", "wait")
-_WAITING_THREADS = 200
+_MAX_IDEMPOTENCY_KEY_CHARS = 200
+_THREADS_FOR_WAITING_CALLS = 200
+_THREADS_FOR_CHANGING_CALLS = 40
+_CLIENT_CLOSED_REQUEST = 499
 
 
 def create_app(store: Store, tracer_provider: TracerProvider | None = None) -> FastAPI:
-    """`store` is the owner's handle, and stays open. Without keys, serve this on loopback only."""
+    """`store` is the owner's handle, and stays open. If it has no API keys, serve the app on loopback only."""
     app = FastAPI(docs_url=None, redoc_url=None, redirect_slashes=False)
-    app.openapi = cache(lambda: document(list(OPERATIONS.values())))  # type: ignore[method-assign]
-    telemetry, waiting = Telemetry(store, tracer_provider), anyio.CapacityLimiter(_WAITING_THREADS)
+    app.openapi = cache(lambda: openapi_document(list(OPERATIONS.values())))  # type: ignore[method-assign]
+    telemetry = Telemetry(store, tracer_provider)
+    # Calls that mostly wait have threads of their own, so that they can't use up those of packs and writes.
+    waiting_threads = anyio.CapacityLimiter(_THREADS_FOR_WAITING_CALLS)
+    # So have those that may wait for the write lock, which leaves the default threads to packs and other reads.
+    changing_threads = anyio.CapacityLimiter(_THREADS_FOR_CHANGING_CALLS)
     for operation in OPERATIONS.values():
-        endpoint = _endpoint(store, operation, telemetry, waiting if operation.name in _WAITING_CALLS else None)
-        app.add_route(f"/v1/{operation.name}", endpoint, ["POST", *["GET"] * (operation.name in ALSO_BY_GET)])
+        threads = None
+        if operation.waits:
+            threads = waiting_threads
+        elif operation.role != "read":
+            threads = changing_threads
+        methods = ["POST", "GET"] if operation.by_get else ["POST"]
+        app.add_route(f"/v1/{operation.name}", _endpoint(store, operation, telemetry, threads), methods)
     app.router.routes.append(Route("/mcp", McpEndpoint(store, telemetry, MAX_BODY_BYTES), methods=["POST"]))
     app.router.routes += inspector_routes()
 
@@ -51,17 +68,18 @@ def create_app(store: Store, tracer_provider: TracerProvider | None = None) -> F
 
     @app.get("/metrics")
     def metrics(request: Request) -> Response:
-        handle_for(store, request)
+        handle_for(store, request)  # This raises unless the request may use the store.
         return Response(telemetry.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(PinpackError)
     async def refused(request: Request, error: PinpackError) -> Response:
-        return problem(error)
+        return problem_response(error)
 
     @app.exception_handler(HTTPException)
     async def unroutable(request: Request, error: HTTPException) -> Response:
-        kind = NotFound if error.status_code == 404 else InvalidInput
-        return problem(kind(f"{error.detail}. See /openapi.json."), error.status_code, dict(error.headers or {}))
+        error_type = NotFound if error.status_code == 404 else InvalidInput
+        refusal = error_type(f"{error.detail}. See /openapi.json.")
+        return problem_response(refusal, error.status_code, dict(error.headers or {}))
 
     return app
 
@@ -69,35 +87,70 @@ def create_app(store: Store, tracer_provider: TracerProvider | None = None) -> F
 def _endpoint(
     store: Store, operation: Operation, telemetry: Telemetry, threads: anyio.CapacityLimiter | None
 ) -> Callable[[Request], Awaitable[Response]]:
-    def run(handle: Store, request: Request, body: bytes) -> bytes:
-        if given := request.headers.get("idempotency-key"):
-            retry_key.set(check_name(given, "Idempotency-Key")[:200])
-        result = getattr(handle, operation.name)(**_arguments(operation, request, body))
+    def run(handle: Store, request: Request, body: bytes, unwanted: threading.Event) -> bytes:
+        idempotency_key = request.headers.get("idempotency-key")
+        if idempotency_key:
+            check_name(idempotency_key, "Idempotency-Key")
+            # The worker thread has a copy of the context, so the value ends with this call.
+            request_idempotency_key.set(idempotency_key[:_MAX_IDEMPOTENCY_KEY_CHARS])
+        method = getattr(handle, operation.name)
+        # A call that can't be repeated, such as an erasure, is carried through even if its client has gone.
+        with abandoned_on(unwanted if operation.repeatable else None):
+            result = method(**_arguments(operation, request, body))
         if isinstance(result, Pack):
             telemetry.packed(result)
-        try:
-            return msgspec.json.encode(result)
-        except UnicodeEncodeError:  # A scratch value may hold a lone surrogate.
-            return json.dumps(result).encode()
+        return _encode(result)
 
     async def endpoint(request: Request) -> Response:
         try:
             with telemetry.call(operation.name, request.headers):
-                # Before the body is read, so that a stranger can't make the server hold one.
+                # The caller is checked first, so that a stranger can't make the server read a large body.
                 handle = await anyio.to_thread.run_sync(handle_for, store, request)
-                answer = await anyio.to_thread.run_sync(run, handle, request, await _body(request), limiter=threads)
+                body = await _read_body(request)
+                call = partial(run, handle, request, body)
+                answer = None
+                if operation.waits and threads and threads.available_tokens < 1:
+                    answer = await _answer_at_hand(call)
+                if answer is None:
+                    answer = await _run_while_wanted(call, request, threads)
+        except (ClientDisconnect, Abandoned):
+            _log.debug("The client of a call of %s went away.", operation.name)
+            return Response(status_code=_CLIENT_CLOSED_REQUEST)
         except (PinpackError, HTTPException):
             raise
-        except ClientDisconnect:
-            return Response(status_code=499)
         except Exception as error:
-            return problem(unforeseen(error, operation.name))
+            return problem_response(report_bug(error, operation.name))
         return Response(answer, media_type="application/json", headers={"Cache-Control": "no-store"})
 
     return endpoint
 
 
-async def _body(request: Request) -> bytes:
+async def _answer_at_hand(call: Callable[[threading.Event], bytes]) -> bytes | None:
+    """Try the call without letting it wait, so that it needn't queue behind those that do. None if it has to wait."""
+    no_waiting = threading.Event()
+    no_waiting.set()
+    try:
+        return await anyio.to_thread.run_sync(call, no_waiting)
+    except Abandoned:
+        _log.debug("A call has to wait, and queues for a thread.")
+        return None
+
+
+async def _run_while_wanted(
+    call: Callable[[threading.Event], bytes], request: Request, threads: anyio.CapacityLimiter | None
+) -> bytes:
+    """Run the call on a thread, and end its waits if the client hangs up. The request's body must have been read."""
+    hung_up = threading.Event()
+    # After the body, the only message that can come is that of a disconnect.
+    disconnect = asyncio.ensure_future(request.receive())
+    disconnect.add_done_callback(lambda _: hung_up.set())
+    try:
+        return await anyio.to_thread.run_sync(call, hung_up, limiter=threads)
+    finally:
+        disconnect.cancel()
+
+
+async def _read_body(request: Request) -> bytes:
     too_large = HTTPException(413, f"The request is over the limit of {MAX_BODY_BYTES:,} bytes; send less at once")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
@@ -109,9 +162,17 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
+def _encode(result: object) -> bytes:
+    try:
+        return msgspec.json.encode(result)
+    except UnicodeEncodeError:  # A scratch value may hold a lone surrogate, which only `json` can write.
+        return json.dumps(result).encode()
+
+
 def _arguments(operation: Operation, request: Request, body: bytes) -> dict[str, Any]:
     try:
         if request.method != "POST":
+            # The values of a query string are all text, so numbers are read from it.
             return arguments_from(operation, dict(request.query_params), strict=False)
         return arguments_from(operation, json.loads(body or b"{}"))
     except msgspec.ValidationError as error:

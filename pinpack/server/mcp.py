@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from pinpack.mcp.agent import Agent, agent_on
 from pinpack.mcp.server import server_of
-from pinpack.server.identity import holder_of
+from pinpack.server.auth import authenticate
 from pinpack.server.telemetry import Telemetry
 from pinpack.store import Store
 
@@ -18,6 +18,8 @@ UNNAMED_AGENT = "agent"
 
 @dataclass(frozen=True)
 class McpEndpoint:
+    """An ASGI application that makes an MCP server for the caller of each request."""
+
     store: Store
     telemetry: Telemetry
     max_body_bytes: int
@@ -33,6 +35,8 @@ class McpEndpoint:
             await transport.handle_request(scope, receive, send)
 
     def _agent(self, request: Request) -> Agent:
-        holder, asked = holder_of(self.store, request), request.query_params
-        name = asked.get("as") or (UNNAMED_AGENT if holder is self.store else None)
-        return agent_on(holder, name, asked.getlist("group"), asked.get("run"))
+        handle = authenticate(self.store, request)
+        query = request.query_params
+        # An API key brings a name. Without one the handle is the owner's, which a model never acts as.
+        default_name = UNNAMED_AGENT if handle is self.store else None
+        return agent_on(handle, query.get("as") or default_name, query.getlist("group"), query.get("run"))

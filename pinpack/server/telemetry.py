@@ -1,42 +1,50 @@
 """Metrics and spans. Neither holds a query, a text, a key or a name."""
 
+import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from opentelemetry import propagate, trace
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.datastructures import Headers
 
-from pinpack.ledger.errors import PinpackError
-from pinpack.packer.types import Pack
+from pinpack.core.errors import PinpackError
+from pinpack.packer.pack import Pack
 from pinpack.store import Store
 
-_BUCKETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5, 30)
+_BUCKETS_SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5, 30)
 
 
 class Telemetry:
     def __init__(self, store: Store, tracer_provider: trace.TracerProvider | None) -> None:
         self._store = store
         self._tracer = trace.get_tracer("pinpack", tracer_provider=tracer_provider)
-        self._registry = own = CollectorRegistry()
-        self._calls = Counter("pinpack_calls", "Calls, by how they ended.", ["operation", "outcome"], registry=own)
+        # Each app has a registry of its own, so that one process can serve several.
+        registry = CollectorRegistry()
+        self._registry = registry
+        self._calls = Counter("pinpack_calls", "Calls, by how they ended.", ["operation", "outcome"], registry=registry)
         self._seconds = Histogram(
-            "pinpack_call_seconds", "Time in calls.", ["operation"], buckets=_BUCKETS, registry=own
+            "pinpack_call_seconds", "Time in calls.", ["operation"], buckets=_BUCKETS_SECONDS, registry=registry
         )
-        self._tokens = Counter("pinpack_packed_tokens", "Tokens in packs.", registry=own)
-        self._degraded = Counter("pinpack_degraded_packs", "Packs made without vectors.", registry=own)
-        self._head = Gauge("pinpack_head_seq", "The last write.", registry=own)
-        self._covered = Gauge("pinpack_covered_seq", "How far embedding has come.", registry=own)
+        self._tokens = Counter("pinpack_packed_tokens", "Tokens in packs.", registry=registry)
+        self._degraded = Counter("pinpack_degraded_packs", "Packs made without vectors.", registry=registry)
+        self._head = Gauge("pinpack_head_seq", "The last write.", registry=registry)
+        self._covered = Gauge("pinpack_covered_seq", "How far embedding has come.", registry=registry)
 
     @contextmanager
     def call(self, operation: str, headers: Headers) -> Iterator[None]:
-        start, outcome = time.perf_counter(), "ok"
+        """Count, time and trace the call that runs inside the block."""
+        start = time.perf_counter()
+        outcome = "ok"
         # An exception's message may quote its input, so only its class is noted.
         with self._tracer.start_as_current_span(
-            f"pinpack.{operation}", propagate.extract(headers), trace.SpanKind.SERVER,
-            record_exception=False, set_status_on_exception=False,
-        ) as span:  # fmt: skip
+            f"pinpack.{operation}",
+            propagate.extract(headers),
+            trace.SpanKind.SERVER,
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
             try:
                 yield
             except Exception as error:
@@ -55,8 +63,13 @@ class Telemetry:
         trace.get_current_span().set_attributes(sizes)
 
     def exposition(self) -> bytes:
-        with suppress(PinpackError):  # The counts matter most when the ledger is down.
+        """The body of /metrics."""
+        try:
             position = self._store.position()
+        except PinpackError as error:
+            # The other metrics are still served, since they matter most when the ledger is down.
+            logging.getLogger("pinpack").debug("The metrics keep their last position: %s.", type(error).__name__)
+        else:
             self._head.set(position.head_seq)
             self._covered.set(position.covered_seq)
         return generate_latest(self._registry)

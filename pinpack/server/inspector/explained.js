@@ -31,7 +31,7 @@ function tokenBar(pack, budget, colourOf) {
       el("h3", section, " ", el("b", number(total(shares)))),
       shares.map(({ source, tokens, colour }) => source &&
         el("div", el(`i.dot.${colour}`), source, " ", el("span.quiet", number(tokens))))))),
-    line(`head_seq ${pack.head_seq}`, `covered_seq ${pack.covered_seq}`, `pack ${pack.id.slice(0, 12)}`,
+    line(`head_seq ${pack.head_seq}`, `covered_seq ${pack.covered_seq}`, `pack ${pack.id}`,
       pack.degraded && badge("degraded recall", "warn"), !pack.exact && badge("approximate search", "warn"),
       !pack.complete && badge(`more pins follow from ${pack.next_min_seq}`, "warn")));
 }

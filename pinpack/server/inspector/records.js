@@ -60,8 +60,9 @@ function conflictsCard(versions, refresh) {
     : empty("No conflicts", "No version of this record was contested, or lost to another."));
 }
 
-async function recordPage(key, refresh) {
-  const versions = await call("history", { key });
+async function recordPage(name, refresh) {
+  const versions = await call("history", { key: name });
+  const { key } = versions[0]; // The name may have been a path or a commit's hash.
   const record = versions.findLast((v) => ["current", "contested"].includes(v.status))
     ?? versions.findLast((v) => v.status !== "lost") ?? versions.at(-1);
   const erase = confirmed("Erase", {

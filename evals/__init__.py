@@ -1,1 +1,0 @@
-"""Measuring packs: data sets, baselines, metrics and reports."""

@@ -1,1 +1,0 @@
-"""Pins, the fill, order and rendering. Pure functions: no clock, no disk."""

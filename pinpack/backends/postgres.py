@@ -1,0 +1,81 @@
+"""Opening a store whose ledger is in PostgreSQL. Each machine keeps only an index, or with a Qdrant server none."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, urlencode
+
+from pinpack.backends.local import LocalBackend, Model, open_local, require_models
+from pinpack.core.errors import InvalidInput, NotFound, StoreError, require_extra
+from pinpack.core.settings import Settings
+from pinpack.ledger.ledger import Ledger
+
+SCHEMES = ("postgresql://", "postgres://")
+_DEFAULT_SCHEMA = "pinpack"
+
+
+def open_postgres(
+    url: str, model: Model, reranker: Model, index: str | None, settings: Settings, *, create: bool
+) -> LocalBackend:
+    """`index` is the URL of a Qdrant server, or the folder under which this machine keeps its indexes."""
+    with require_extra("postgres", "PostgreSQL", StoreError):
+        from pinpack.ledger.db.postgres import PostgresDatabase
+
+    libpq_url, schema = _split_off_schema(url)
+    location = _without_secrets(url, schema)
+    ledger_database = PostgresDatabase(libpq_url, schema)
+    audit_database = PostgresDatabase(libpq_url, f"{schema}_journal")
+    try:
+        if not ledger_database.exists():
+            if not create:
+                raise NotFound(f"There is no store at {location}. Ingest or write something to make one.")
+            require_models(model, reranker, settings)
+            audit_database.create()
+            ledger_database.create()
+    except BaseException:
+        ledger_database.close()
+        audit_database.close()
+        raise
+
+    index_is_server = index is not None and "://" in index
+    indexes_folder = None if index_is_server else index
+    return open_local(
+        location=location,
+        ledger_database=ledger_database,
+        audit_database=audit_database,
+        folder_of=lambda ledger: _index_folder(ledger, indexes_folder, settings),
+        model=model,
+        reranker=reranker,
+        qdrant_url=index if index_is_server else None,
+        settings=settings,
+    )
+
+
+def _split_off_schema(url: str) -> tuple[str, str]:
+    """Return the URL without the option `schema`, which libpq doesn't know, and the schema."""
+    address, _, query = url.partition("?")
+    options = dict(parse_qsl(query))
+    schema = options.pop("schema", _DEFAULT_SCHEMA)
+    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,50}", schema):
+        raise InvalidInput(f"{schema!r} can't be the schema's name. Use lower-case letters, digits and underscores.")
+    if not options:
+        return address, schema
+    return f"{address}?{urlencode(options, quote_via=quote)}", schema
+
+
+def _without_secrets(url: str, schema: str) -> str:
+    """The URL for messages: without the user, the password and all options but the schema."""
+    address = url.partition("?")[0]
+    scheme, _, rest = address.partition("://")
+    location = f"{scheme}://{rest.rpartition('@')[2]}"
+    return location if schema == _DEFAULT_SCHEMA else f"{location}?schema={schema}"
+
+
+def _index_folder(ledger: Ledger, indexes_folder: str | None, settings: Settings) -> Path:
+    cache = Path(settings.cache_home or Path.home() / ".cache", "pinpack", "indexes")
+    folder = Path(os.path.realpath(os.path.expanduser(indexes_folder or cache)), ledger.state().id)
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(f"The index folder {folder} can't be made: {error.strerror}. Set PINPACK_INDEX.") from error
+    return folder

@@ -1,1 +1,0 @@
-"""The calls of a `Store`, by theme. Each checks its arguments and hands over."""

@@ -1,0 +1,34 @@
+"""The values and pure functions that every other package uses. Nothing here runs SQL.
+
+- `access`: callers, their roles and trust, and who may read a record.
+- `blocks`: the stretches of a text that are shown whole or not at all.
+- `boilerplate`: the signatures, footers and trailers of mails and commit messages.
+- `code_lines`: the lines of source code, with strings and comments masked.
+- `conflicts`: which of two writes to one key wins, by the key's policy.
+- `errors`: every error that Pinpack raises on purpose.
+- `fates`: what became of each record that a pack considered.
+- `filters`: the filters that a request puts on records.
+- `hashing`: the frozen hash behind keys, fingerprints and snapshots.
+- `key_patterns`: glob patterns for keys and paths.
+- `line_ranges`: the numbers of a record's lines, and a record cut down to some of them.
+- `links`: the relations between records, and which records a shared name joins.
+- `names`: trimming the names of readers and groups, and the patterns of rules.
+- `normal_forms`: Unicode's normal forms, in linear time.
+- `pack_delimiters`: the first and last line of a pack, and finding a pack that was pasted into a text.
+- `paragraphs`: prose as headings, paragraphs, items, rows and fenced code.
+- `processes`: which processes hold a lock on a file, and whether they are running.
+- `records`: a record's fields, as a draft going in and as a record coming out.
+- `reserved_keys`: the keys that the store makes itself, for quarantine, scratch and writes without a key.
+- `retry`: the back-off between the tries of a request.
+- `rules`: the owner's rules, and matching them against a record.
+- `settings`: the environment variables, read into one value.
+- `snapshot`: the state of a store that a pack can be replayed at.
+- `source_code`: what a line of source code defines or calls.
+- `statements`: source code as a tree of statements.
+- `symbols`: a file's definitions and a document's sections, found by name.
+- `times`: parsing times and durations, and converting them for storage.
+- `tokens`: counting tokens.
+- `validation`: the checks on every value that enters the ledger.
+- `visibility`: when a version of a record is in force.
+- `waiting`: how long a call waits for what another process holds.
+"""

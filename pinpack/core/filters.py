@@ -1,0 +1,65 @@
+"""The filters of a pack or a search. Checking, logging and applying them all follow the definitions here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from pinpack.core import times
+from pinpack.core.errors import InvalidInput
+from pinpack.core.key_patterns import check_patterns
+from pinpack.core.validation import check_kind, check_names
+
+
+class Filters(Struct, frozen=True):
+    """Times are in microseconds, and both bounds are inclusive."""
+
+    sources: tuple[str, ...] | None = None
+    kinds: tuple[str, ...] | None = None
+    authors: tuple[str, ...] | None = None
+    since: int | None = None
+    until: int | None = None
+    as_of: int | None = None
+    keys: tuple[str, ...] | None = None
+    exclude_keys: tuple[str, ...] | None = None
+    exclude_kinds: tuple[str, ...] | None = None
+    exclude_sources: tuple[str, ...] | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The filters that are set, as JSON that `filters_from` takes."""
+        keywords = {}
+        for name in self.__struct_fields__:
+            value = getattr(self, name)
+            if value is not None:
+                keywords[name] = times.from_micros(value).isoformat() if name in _TIME_FILTERS else value
+        return keywords
+
+
+FIELD_FILTERS = {"sources": "source", "kinds": "kind", "authors": "author"}
+"""Each filter that lists the values which a field of a record may have, with that field."""
+EXCLUDING_FILTERS = {"exclude_sources": "source", "exclude_kinds": "kind"}
+"""Each filter that lists the values which a field must not have, with that field."""
+PATTERN_FILTERS = ("keys", "exclude_keys")
+_TIME_FILTERS = ("since", "until", "as_of")
+
+
+def filters_from(keywords: Mapping[str, Any]) -> Filters:
+    """Check the filters among the keywords of a call."""
+    fields: dict[str, Any] = {}
+    for name in Filters.__struct_fields__:
+        value = keywords.get(name)
+        if value is None:
+            continue
+        if name in _TIME_FILTERS:
+            fields[name] = times.to_micros(times.parse_time(value, name, end_of_day=name != "since"))
+        elif name in PATTERN_FILTERS:
+            fields[name] = check_patterns(value, name)
+        else:
+            fields[name] = check_names(value, name)
+    filters = Filters(**fields)
+    for kind in (filters.kinds or ()) + (filters.exclude_kinds or ()):
+        check_kind(kind)
+    if filters.since is not None and filters.until is not None and filters.since > filters.until:
+        since, until = keywords["since"], keywords["until"]
+        raise InvalidInput(f"since ({since}) is later than until ({until}), so nothing could match. Swap them.")
+    return filters

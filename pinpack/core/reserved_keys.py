@@ -1,0 +1,47 @@
+"""The keys that the store makes itself: for writes in quarantine, writes without a key, and scratch.
+
+An untrusted caller's write waits in quarantine under a key of its own, where it changes nothing for anybody else.
+"""
+
+import re
+from urllib.parse import quote
+
+from pinpack.core.hashing import digest
+from pinpack.core.validation import check_name
+
+QUARANTINE_PREFIX = "quarantine:"
+QUARANTINE_REASON = "it is in quarantine, where only you see it, until an admin approves it"
+KEYLESS_PREFIX = "auto:"
+
+_KEYLESS_HEX_DIGITS = 24
+_WORD_OF_THREE_LETTERS_OR_MORE = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")
+
+
+def quarantine_key(author: str, key: str) -> str:
+    """The key under which an author's write to `key` waits in quarantine."""
+    return f"{QUARANTINE_PREFIX}{quote(author, safe='')}/{key}"
+
+
+def intended_key(waiting: str) -> str:
+    """The key that a write in quarantine was meant for. Any other key is returned as it is."""
+    if waiting.startswith(QUARANTINE_PREFIX):
+        return waiting.partition("/")[2]
+    return waiting
+
+
+def telling_key(key: str | None, thread: str | None, title: str | None) -> str:
+    """The key, if it alone says what the text is about (`db/engine`). Empty if the key is only an id."""
+    if not key or thread or title or key.startswith(KEYLESS_PREFIX):
+        return ""
+    return key if _WORD_OF_THREE_LETTERS_OR_MORE.search(key) else ""
+
+
+def keyless_key(author: str, run: str | None, time_micros: int, text: str) -> str:
+    """The key of a write that names none."""
+    return KEYLESS_PREFIX + digest(author, run, time_micros, text).hex()[:_KEYLESS_HEX_DIGITS]
+
+
+def scratch_key(run: str, key: str) -> str:
+    check_name(run, "run")
+    check_name(key, "key")
+    return f"scratch/{quote(run, safe='')}/{key}"

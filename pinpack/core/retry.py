@@ -1,0 +1,41 @@
+"""The pauses between the tries of a request. Every client that retries uses this one back-off."""
+
+import math
+import random
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class RetryPolicy:
+    """Each pause is twice the one before. Trying ends after `most_pauses`, or when `deadline_seconds` would pass."""
+
+    first_pause_seconds: float
+    longest_pause_seconds: float = math.inf
+    most_pauses: float = math.inf
+    deadline_seconds: float = math.inf
+
+
+class Backoff:
+    """The tries of one request. Its deadline counts from the moment that it is made."""
+
+    def __init__(self, policy: RetryPolicy) -> None:
+        self._policy = policy
+        self._deadline = time.monotonic() + policy.deadline_seconds
+        self._next_pause_seconds = policy.first_pause_seconds
+        self.pauses = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def pause(self, at_least_seconds: float = 0) -> bool:
+        """Sleep until the next try is due. Return False, without sleeping, if there is to be no other try."""
+        # Jitter keeps clients that failed together from trying again together.
+        seconds = max(self._next_pause_seconds * random.uniform(0.75, 1), at_least_seconds)
+        if self.pauses >= self._policy.most_pauses or seconds >= self.seconds_left:
+            return False
+        time.sleep(seconds)
+        self.pauses += 1
+        self._next_pause_seconds = min(2 * self._next_pause_seconds, self._policy.longest_pause_seconds)
+        return True

@@ -1,0 +1,25 @@
+"""The formats that ingest reads. Each has a `Reader`, which turns one file into drafts of records.
+
+Shared by all formats:
+
+- `protocol`: what a reader is given, and what it gives back.
+- `registry`: the list of readers, and the call that reads a file with the first that accepts it.
+- `sandbox`: runs a reader in a child process.
+- `limits`: how large a file may be, and how much time and memory its reader gets.
+- `decoding`: turns bytes into text.
+- `sniffing`: helps to tell a format by a file's first bytes.
+- `json_files`: reads JSON and JSON Lines.
+- `dates`: reads dates as documents and exports write them.
+- `sections`: turns a document's headings, paragraphs and tables into its record.
+
+The formats:
+
+- `mail`: .eml, mbox, Maildir and Outlook files.
+- `slack`: Slack exports.
+- `tickets`: GitHub and Jira exports.
+- `agents`: agents' events, transcripts and traces.
+- `documents`: Markdown, reStructuredText, HTML, PDF, Word, slides and calendars.
+- `tables`: CSV files and spreadsheets.
+- `code`: source code.
+- `text`: any other text.
+"""

@@ -1,0 +1,103 @@
+"""The transcripts that Claude Code and Codex keep of their sessions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pinpack.ingest.formats.agents.messages import time_of, turns_of
+from pinpack.ingest.formats.agents.turns import Passage, Turn, drafts_of, short_id
+from pinpack.ingest.formats.json_files import (
+    Object,
+    converted,
+    head_values,
+    is_named_lines,
+    items_of,
+    name_in,
+    objects,
+    values_in,
+)
+from pinpack.ingest.formats.protocol import Part, Reader, SourceFile
+
+# A line that has all the fields of one of these sets was written by Claude Code.
+_CLAUDE_FIELD_SETS = ({"parentUuid", "isSidechain"}, {"type", "leafUuid"}, {"sessionId", "uuid", "message"})
+_OLD_CODEX_HEADER = {"id", "timestamp", "instructions", "git"}
+
+
+def _first_lines(file: SourceFile) -> list[Object]:
+    return [line for value in head_values(file) for line in objects(value)]
+
+
+def _is_claude_line(line: Object) -> bool:
+    if name_in(line, "type") in ("file-history-snapshot", "queue-operation"):
+        return True
+    return any(fields <= set(line) for fields in _CLAUDE_FIELD_SETS)
+
+
+def _accepts_claude(file: SourceFile) -> bool:
+    return any(map(_is_claude_line, _first_lines(file)))
+
+
+def _read_claude(file: SourceFile) -> Iterator[Part]:
+    # A line that names no session belongs to the session of the line before.
+    conversation = file.key
+    title = "Claude Code session"
+
+    def passage(line: Any) -> Iterator[Passage]:
+        nonlocal conversation, title
+        session = name_in(line, "sessionId")
+        if session:
+            conversation = f"{file.source}/{session}"
+            title = f"Claude Code session {short_id(session)}"
+            subagent = name_in(line, "agentId")
+            if subagent or line.get("isSidechain"):
+                conversation += f"/{subagent or 'sidechain'}"
+                title += ", subagent"
+        yield Passage(conversation, title, _claude_turns(line), "claude")
+
+    return drafts_of(file, converted(items_of(values_in(file)), passage))
+
+
+def _claude_turns(line: Object) -> list[Turn]:
+    if line.get("type") == "summary":
+        return [Turn("assistant", "Summary: " + line["summary"])]
+    if line.get("type") not in ("user", "assistant") or line.get("isCompactSummary") or line.get("isApiErrorMessage"):
+        return []
+    turns = turns_of({"role": line["type"]} | line["message"], time_of(line))
+    if line.get("isMeta"):  # Claude Code itself wrote the line's text, so only tools' results count.
+        return [turn for turn in turns if turn.role == "result"]
+    return list(turns)
+
+
+def _is_codex_line(line: Object) -> bool:
+    if "payload" in line:
+        return name_in(line, "type") in ("session_meta", "response_item", "turn_context")
+    return line == {"record_type": "state"} or {"id", "timestamp", "instructions"} <= set(line) <= _OLD_CODEX_HEADER
+
+
+def _accepts_codex(file: SourceFile) -> bool:
+    lines = _first_lines(file)
+    # With its fields sorted, a header's long instructions keep its type out of the head.
+    is_cut_header = is_named_lines(file) and [list(line) for line in lines] == [["payload"]]
+    return any(map(_is_codex_line, lines)) or (is_cut_header and "instructions" in file.head_text[:1000])
+
+
+def _read_codex(file: SourceFile) -> Iterator[Part]:
+    """Older versions write a header and then bare items; newer ones wrap each. `event_msg` lines repeat the items."""
+    session = ""
+    time = None
+
+    def passage(line: Any) -> Iterator[Passage]:
+        nonlocal session, time
+        item = line.get("payload", line)
+        time = time_of(line) or time
+        if line.get("type") in (None, "session_meta"):
+            # The first id counts, because a fork goes on to quote its parent's header.
+            session = session or name_in(item, "id")
+        if line.get("type") == "response_item" or item is line:
+            conversation = f"{file.source}/{session}" if session else file.key
+            yield Passage(conversation, f"Codex session {short_id(session)}", list(turns_of(item, time)), "codex")
+
+    return drafts_of(file, converted(items_of(values_in(file)), passage))
+
+
+CLAUDE_CODE = Reader("Claude Code", _accepts_claude, _read_claude, streams=True)
+CODEX = Reader("Codex", _accepts_codex, _read_codex, streams=True)

@@ -1,0 +1,336 @@
+"""Calendars: a record for each event, task or journal entry. A series is one record, which says how it repeats."""
+
+import logging
+import re
+from calendar import month_name
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import Any, NamedTuple
+
+from pinpack.core.hashing import digest
+from pinpack.core.records import Draft
+from pinpack.core.times import parse_time
+from pinpack.core.validation import one_line
+from pinpack.ingest.formats.decoding import wide_encoding
+from pinpack.ingest.formats.documents.html import html_text, parse_html
+from pinpack.ingest.formats.protocol import Failed, Part, Reader, SourceFile
+from pinpack.ingest.formats.sections import tidy
+from pinpack.ingest.formats.sniffing import damaged, opening
+
+_log = logging.getLogger("pinpack")
+
+# A component runs to its END line or, if that is missing, to the next component of its kind or the end of the file.
+_COMPONENT = re.compile(
+    r"^BEGIN:(?P<kind>VEVENT|VTODO|VJOURNAL|VTIMEZONE)$"
+    r"(?:(?!^BEGIN:(?P=kind)$).)*?"
+    r"(?:(?P<end>^END:(?P=kind)$)|(?=^BEGIN:(?P=kind)$)|\Z)",
+    re.MULTILINE | re.DOTALL | re.IGNORECASE,
+)
+_FOLD = re.compile(rb"(?:\r\n|\r|\n)[ \t]")
+_NAME_OR_DESCRIPTION = re.compile(r"(?im)^(?:X-WR-CALNAME|X-WR-CALDESC|NAME|DESCRIPTION)[^:\n]*:(.*\S)")
+_SUMMARY = re.compile(r"(?im)^SUMMARY[^:\n]*:(.{1,80})")
+_HTML_TAG = re.compile(r"<(br|p|a|b|div|ul|span)\b[^>]*>", re.IGNORECASE)
+_FIRST_LINE = "BEGIN:VCALENDAR"
+_REPLIES = {"ACCEPTED", "DECLINED", "TENTATIVE"}
+_MAX_UID_CHARS = 500
+
+_FREQUENCY_UNITS = {
+    "SECONDLY": "second",
+    "MINUTELY": "minute",
+    "HOURLY": "hour",
+    "DAILY": "day",
+    "WEEKLY": "week",
+    "MONTHLY": "month",
+    "YEARLY": "year",
+}
+_WEEKDAYS = {
+    "MO": "Monday",
+    "TU": "Tuesday",
+    "WE": "Wednesday",
+    "TH": "Thursday",
+    "FR": "Friday",
+    "SA": "Saturday",
+    "SU": "Sunday",
+}
+_ORDINAL_PHRASES = {
+    "BYMONTHDAY": "on the {} day of the month",
+    "BYYEARDAY": "on the {} day of the year",
+    "BYWEEKNO": "in the {} week",
+    "BYSETPOS": "(only the {} of these)",
+}
+_CLOCK_UNITS = {"BYHOUR": "hour", "BYMINUTE": "minute", "BYSECOND": "second"}
+_ORDINAL_SUFFIXES = {1: "st", 2: "nd", 3: "rd"}
+
+
+class _Revision(NamedTuple):
+    sequence: int
+    """A calendar may hold an event several times. The copy with the highest SEQUENCE counts."""
+    draft: Draft
+
+
+def _accepts(file: SourceFile) -> bool:
+    return file.suffix in {".ics", ".ical"} or opening(file)[: len(_FIRST_LINE)].upper() == _FIRST_LINE
+
+
+def _read(file: SourceFile) -> Iterator[Part]:
+    text = _unfolded_text(file)
+    if text.strip() and "BEGIN:V" not in text.upper():
+        raise damaged(file, "it has no BEGIN:VCALENDAR line")
+    components = list(_COMPONENT.finditer(text))
+    if not components:
+        yield from _read_empty_calendar(file, text)
+        return
+    _define_zones([component[0] for component in components if _is_zone(component)])
+    yield from _read_events(file, [component for component in components if not _is_zone(component)])
+    # A file that was cut off between two events must fail, so that the events which it lost are not retired.
+    last = components[-1]
+    if last["end"] and "END:VCALENDAR" not in text[last.end() :].upper():
+        raise damaged(file, "it has no END:VCALENDAR line")
+
+
+def _unfolded_text(file: SourceFile) -> str:
+    """Long lines are folded by bytes, even inside a character, so they are joined before they are decoded."""
+    data = file.path.read_bytes()
+    charset = None
+    if wide_encoding(data):  # The pattern for a fold doesn't match the bytes of UTF-16.
+        charset = "utf-8"
+        data = file.decode(data).encode(charset)
+    text = file.decode(_FOLD.sub(b"", data), charset)
+    # icalendar would drop a line that has a control character in it.
+    return "\n".join(tidy(line) for line in text.split("\n"))
+
+
+def _read_empty_calendar(file: SourceFile, text: str) -> Iterator[Draft]:
+    import icalendar
+
+    lines = [str(icalendar.vText.from_ical(line)) for line in _NAME_OR_DESCRIPTION.findall(text)]
+    if lines:
+        yield file.draft("\n".join(lines), "calendar")
+
+
+def _is_zone(component: re.Match[str]) -> bool:
+    return component["kind"].upper() == "VTIMEZONE"
+
+
+def _define_zones(definitions: list[str]) -> None:
+    """icalendar keeps each zone that it has parsed in a global cache, where the events then find it."""
+    import icalendar
+    from icalendar.timezone import tzp
+
+    tzp.use_zoneinfo()  # This call forgets the zones that earlier files defined.
+    for definition in definitions:
+        try:
+            icalendar.Calendar.from_ical(f"BEGIN:VCALENDAR\n{definition}\nEND:VCALENDAR\n")
+        except ValueError:
+            _log.debug("A calendar's definition of a time zone can't be read, so the zone is looked up by its name")
+
+
+def _read_events(file: SourceFile, components: list[re.Match[str]]) -> Iterator[Part]:
+    """Each event is parsed by itself, so that a damaged one fails alone."""
+    newest: dict[str | None, _Revision] = {}
+    for number, component in enumerate(components, 1):
+        try:
+            revision = _parse_event(file, component)
+        except (ValueError, TypeError, AttributeError, OverflowError) as error:
+            summary = _SUMMARY.search(component[0])
+            where = f"event {number} ({summary[1]})" if summary else f"event {number}"
+            yield Failed(where, str(damaged(file, error)))
+            continue
+        known = newest.get(revision.draft.key)
+        if known is None or revision.sequence >= known.sequence:
+            newest[revision.draft.key] = revision
+    for revision in newest.values():
+        yield revision.draft
+
+
+def _parse_event(file: SourceFile, component: re.Match[str]) -> _Revision:
+    import icalendar
+
+    if not component["end"]:
+        raise ValueError(f"it has no END:{component['kind']} line")
+    event: Any = icalendar.Component.from_ical(component[0])
+    draft = _draft(file, event)
+    return _Revision(int(_first_value(event, "SEQUENCE") or 0), draft)
+
+
+def _draft(file: SourceFile, event: Any) -> Draft:
+    summary = tidy(_text_value(event, "SUMMARY"))
+    start = _date_value(event, "DTSTART")
+    occurrence = _date_value(event, "RECURRENCE-ID")  # Only a changed occurrence of a series has one.
+    due = _date_value(event, "DUE")
+    facts = _facts(event, start, occurrence, due)
+
+    lines = [summary or "(no title)"]
+    lines += [f"{name}: {fact}" for name, fact in facts.items() if fact]
+    lines += ["", _description(event)]
+    text = "\n".join(lines).rstrip()
+
+    uid = one_line(_text_value(event, "UID"))[:_MAX_UID_CHARS] or digest(summary, str(start)).hex()
+    series_key = f"{file.key}#{uid}"
+    key = series_key
+    if occurrence:
+        key += f"/{parse_time(occurrence, 'RECURRENCE-ID'):%Y%m%dT%H%M%SZ}"
+    moment = start or due or _date_value(event, "DTSTAMP")
+    return replace(
+        file.draft(text, "calendar"),
+        key=key,
+        title=summary or file.name,
+        author=one_line(facts["Organiser"]) or file.author,
+        time=parse_time(moment, "DTSTART") if moment else file.time,
+        url=_text_value(event, "URL") or None,
+        thread=series_key if occurrence or facts["Repeats"] else None,
+    )
+
+
+def _facts(event: Any, start: date | None, occurrence: date | None, due: date | None) -> dict[str, str]:
+    """The lines below an event's title, by their labels. A fact that the event lacks is empty."""
+    status = _text_value(event, "STATUS").lower().replace("-", " ")
+    return {
+        "Status": "" if status == "confirmed" else status,
+        "When": _period_text(event, start) if start else "",
+        "Due": _moment_text(due) if due else "",
+        "Repeats": "; ".join(_rule_in_words(rule) for rule in _values(event, "RRULE")),
+        "Also on": _days_text(event, "RDATE"),
+        "Except": _days_text(event, "EXDATE"),
+        "In place of": _moment_text(occurrence) if occurrence and occurrence != start else "",
+        "Where": tidy(_text_value(event, "LOCATION")),
+        "Organiser": _person(_first_value(event, "ORGANIZER") or ""),
+        "Attendees": ", ".join(_attendee(address) for address in _values(event, "ATTENDEE")),
+    }
+
+
+def _values(event: Any, name: str) -> list[Any]:
+    """icalendar gives a list only for a property that occurs more than once."""
+    value = event.get(name, [])
+    return value if isinstance(value, list) else [value]
+
+
+def _first_value(event: Any, name: str) -> Any:
+    values = _values(event, name)
+    return values[0] if values else None
+
+
+def _text_value(event: Any, name: str) -> str:
+    return str(_first_value(event, name) or "")
+
+
+def _date_value(event: Any, name: str) -> date | None:
+    value = _first_value(event, name)
+    return None if value is None else value.dt
+
+
+def _moment_text(moment: date) -> str:
+    if isinstance(moment, datetime):
+        return f"{moment:%A %Y-%m-%d %H:%M}{_zone_suffix(moment)}"
+    return f"{moment:%A %Y-%m-%d}"
+
+
+def _zone_suffix(moment: datetime) -> str:
+    if not moment.tzinfo:
+        return ""
+    name = getattr(moment.tzinfo, "key", None) or moment.tzname()
+    return f" {name}"
+
+
+def _period_text(event: Any, start: date) -> str:
+    end = _end(event, start)
+    if not isinstance(start, datetime):
+        last_day = end - timedelta(days=1)  # An all-day event's end is the first day after the event.
+        if last_day.toordinal() > start.toordinal():
+            return f"{_moment_text(start)} to {_moment_text(last_day)}, all day"
+        return f"{_moment_text(start)}, all day"
+    if end == start:
+        return _moment_text(start)
+    if isinstance(end, datetime) and end.date() == start.date() and _zone_suffix(end) == _zone_suffix(start):
+        return f"{start:%A %Y-%m-%d %H:%M}–{end:%H:%M}{_zone_suffix(start)}"
+    return f"{_moment_text(start)} to {_moment_text(end)}"
+
+
+def _end(event: Any, start: date) -> date:
+    end = _date_value(event, "DTEND")
+    if end:
+        return end
+    duration = _first_value(event, "DURATION")
+    return start if duration is None else start + duration.dt
+
+
+def _days_text(event: Any, name: str) -> str:
+    days = []
+    for listed in _values(event, name):
+        for value in listed.dts:
+            # icalendar gives a period as a tuple that begins with the period's start.
+            moment = value.dt[0] if isinstance(value.dt, tuple) else value.dt
+            days.append(f"{moment:%Y-%m-%d}")
+    return ", ".join(days)
+
+
+def _person(address: Any) -> str:
+    name = getattr(address, "params", {}).get("CN")
+    return tidy(str(name or re.sub(r"(?i)^mailto:", "", address)))
+
+
+def _attendee(address: Any) -> str:
+    reply = str(address.params.get("PARTSTAT", "")).upper()
+    if reply in _REPLIES:
+        return f"{_person(address)} ({reply.lower()})"
+    return _person(address)
+
+
+def _description(event: Any) -> str:
+    text = _text_value(event, "DESCRIPTION")
+    if _HTML_TAG.search(text):  # Google Calendar writes descriptions in HTML.
+        return html_text(parse_html(text.replace("\n", "<br>")))
+    return text
+
+
+def _rule_in_words(rule: Mapping[str, list[Any]]) -> str:
+    """A recurrence rule as a phrase, such as "every 2 months on the last Friday, 5 times"."""
+    frequency = str(rule.get("FREQ", [""])[0]).upper()
+    if frequency not in _FREQUENCY_UNITS:
+        raise ValueError("its RRULE has no FREQ")
+    unit = _FREQUENCY_UNITS[frequency]
+    interval = int(rule.get("INTERVAL", [1])[0])
+    phrases = [f"every {unit}" if interval == 1 else f"every {interval} {unit}s"]
+    if rule.get("BYDAY"):
+        phrases.append("on " + ", ".join(_weekday(str(day).upper()) for day in rule["BYDAY"]))
+    for name, phrase in _ORDINAL_PHRASES.items():
+        if name in rule:
+            ordinals = ", ".join(_ordinal(int(number)) for number in rule[name])
+            phrases.append(phrase.format(ordinals))
+    if rule.get("BYMONTH"):
+        phrases.append("in " + ", ".join(_month(month) for month in rule["BYMONTH"]))
+    for name, clock_unit in _CLOCK_UNITS.items():
+        if name in rule:
+            numbers = ", ".join(str(number) for number in rule[name])
+            phrases.append(f"at {clock_unit} {numbers}")
+    endings = [f"{count} times" for count in rule.get("COUNT", ())]
+    endings += [f"until {last:%Y-%m-%d}" for last in rule.get("UNTIL", ())]
+    return ", ".join([" ".join(phrases), *endings])
+
+
+def _weekday(day: str) -> str:
+    """FR is "Friday", and -1FR is "the last Friday"."""
+    position, code = day[:-2], day[-2:]
+    if position:
+        return f"the {_ordinal(int(position))} {_WEEKDAYS[code]}"
+    return _WEEKDAYS[code]
+
+
+def _month(month: Any) -> str:
+    number = int(month)
+    return month_name[number] if 0 <= number <= 12 else str(month)
+
+
+def _ordinal(number: int) -> str:
+    if number == -1:
+        return "last"
+    if number < 0:
+        return f"{_ordinal(-number)} last"
+    if 11 <= number % 100 <= 13:
+        return f"{number}th"
+    suffix = _ORDINAL_SUFFIXES.get(number % 10, "th")
+    return f"{number}{suffix}"
+
+
+CALENDAR = Reader("calendar", _accepts, _read)

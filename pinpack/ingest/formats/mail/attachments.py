@@ -1,0 +1,85 @@
+"""Attachments as records. Only a file's words are taken: all else about the record comes from its mail."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from pinpack.core.links import ATTACHED_TO
+from pinpack.core.records import Draft, Link, Span
+from pinpack.ingest.formats.mail.body import Attachment
+from pinpack.ingest.formats.protocol import (
+    Failed,
+    Part,
+    Skipped,
+    SourceFile,
+    Unreadable,
+    Unsupported,
+    reason_of,
+    within,
+)
+from pinpack.ingest.prepare.secret_patterns import SECRET_FILE
+
+ReadInside = Callable[[SourceFile, str, str, bytes], list[Part]]
+"""The type of `registry.read_inside`, which reads an attachment in whatever format it has."""
+
+_SEALED = {"application/pkcs7-mime", "application/x-pkcs7-mime"}
+
+
+def attachment_parts(
+    attachments: Iterable[Attachment], mail: Draft, mail_id: str, file: SourceFile, read_inside: ReadInside
+) -> Iterator[Part]:
+    times_seen: Counter[str] = Counter()
+    for attachment in attachments:
+        times_seen[attachment.name] += 1
+        key = f"{mail.key}/{attachment.name}"
+        if times_seen[attachment.name] > 1:
+            key += f"/{times_seen[attachment.name]}"
+        label = f"{attachment.name} in <{mail_id}>"
+        if SECRET_FILE.fullmatch(attachment.name):
+            yield Skipped(label, "a file for secrets")
+            continue
+        try:
+            parts = _read(attachment, key, file, read_inside)
+        except Unsupported:
+            yield Skipped(label, "in no format that Pinpack reads")
+            continue
+        except Exception as error:  # The mail and its other attachments go on.
+            yield Failed(label, reason_of(error), for_good=True)
+            continue
+        for part in parts:
+            if isinstance(part, Failed | Skipped):
+                yield within(label, part)
+        drafts = [part for part in parts if isinstance(part, Draft) and part.text.strip()]
+        if drafts:
+            text, spans = _joined(drafts)
+            title = f"{attachment.name}, attached to: {mail.title}" if mail.title else attachment.name
+            links = (Link(ATTACHED_TO, f"mail:{mail_id}"),)
+            yield replace(mail, text=text, key=key, kind="doc", title=title, spans=spans, links=links)
+        elif not parts:
+            yield Skipped(label, "it holds no text")
+
+
+def _read(attachment: Attachment, key: str, file: SourceFile, read_inside: ReadInside) -> list[Part]:
+    if attachment.media_type.startswith(("image/", "audio/", "video/")):
+        raise Unsupported
+    if attachment.media_type in _SEALED or attachment.data.lstrip().startswith(b"-----BEGIN PGP MESSAGE-----"):
+        raise Unreadable("it is sealed with S/MIME or PGP; save a decrypted copy")
+    return read_inside(file, attachment.name, key, attachment.data)
+
+
+def _joined(drafts: list[Draft]) -> tuple[str, tuple[Span, ...]]:
+    """Return one text and its spans for a file that would be many records on its own, such as a calendar."""
+    texts = []
+    spans = []
+    start = 0
+    for draft in drafts:
+        heading = ""
+        if draft.kind == "mail" or len(drafts) > 1:
+            shown = {"From": draft.author, "Date": draft.time, "Subject": draft.title}
+            heading = "".join(f"{name}: {value}\n" for name, value in shown.items() if value)
+        if heading or not draft.spans:
+            spans.append(Span(start))
+        spans += [replace(span, start=start + len(heading) + span.start, quoted=False) for span in draft.spans]
+        texts.append(heading + draft.text)
+        start += len(texts[-1]) + len("\n\n")
+    return "\n\n".join(texts), tuple(spans)

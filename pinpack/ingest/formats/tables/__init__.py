@@ -1,0 +1,8 @@
+"""Spreadsheets and CSV files, and the text form that tables in other documents take too.
+
+- `sheets`: reads a workbook or a CSV file, by way of the modules below.
+- `csv_rows`: finds the separator of a CSV text, and splits the text into rows.
+- `find_tables`: finds the tables among a sheet's rows, with their headers and titles.
+- `normalise`: gives a column's numbers and dates one spelling.
+- `row_text`: writes rows as lines in which each value stands beside its column's name.
+"""

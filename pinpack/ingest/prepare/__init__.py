@@ -1,0 +1,9 @@
+"""What happens to a draft on its way to the ledger. Every write is chunked and linked; only ingest does the rest.
+
+- `chunking`: cuts a draft into chunks.
+- `mentions`: finds the commits, tickets, URLs, files and mails that a text refers to.
+- `wording`: notes whether a chunk asks, speaks in the first person, or tells a time.
+- `redact`: takes out secrets, and packs that were pasted back.
+- `secret_patterns`: finds the secrets.
+- `adr`: recognises architecture decision records.
+"""

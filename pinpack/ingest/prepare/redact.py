@@ -1,0 +1,99 @@
+"""What is taken out of a draft before it reaches the ledger: secrets, and packs that were pasted back."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from pinpack.core.pack_delimiters import PACK_LEFT_OUT, PASTED_PACK
+from pinpack.core.records import Draft
+from pinpack.ingest.prepare.secret_patterns import find_secrets
+
+REDACTED = "[redacted]"
+_FENCE = re.compile(r"```\w*\s*$")
+# How far before a pack the opening of a code fence is looked for.
+_FENCE_CHARS = 40
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    new_text: str
+
+
+def without_pasted_packs(draft: Draft) -> Draft | None:
+    """Return the draft with a note in place of each pack, or None if it is nothing but a pack."""
+    edits = []
+    if draft.kind != "code":
+        for pack in PASTED_PACK.finditer(draft.text):
+            if not _is_example(draft, pack.start()):
+                edits.append(_Edit(pack.start(), pack.end(), PACK_LEFT_OUT))
+    draft = _edit_draft(draft, edits)
+    return None if draft.text.strip() == PACK_LEFT_OUT else draft
+
+
+def _is_example(draft: Draft, start: int) -> bool:
+    """A manual may well show a pack, in a code fence."""
+    if draft.kind not in ("doc", "decision"):
+        return False
+    return bool(_FENCE.search(draft.text, max(start - _FENCE_CHARS, 0), start))
+
+
+def redacted(draft: Draft) -> tuple[Draft, int]:
+    """Return the draft without its secrets, and how many there were."""
+    edits = _redactions(draft.text)
+    draft = _edit_draft(draft, edits)
+    title = draft.title and _redact_text(draft.title)
+    url = draft.url and _redact_text(draft.url)
+    count = len(edits)
+    if title != draft.title:
+        count += 1
+    if url != draft.url:
+        count += 1
+    if count:
+        spans = tuple(replace(span, locator=_redact_text(span.locator)) for span in draft.spans)
+        draft = replace(draft, title=title, url=url, spans=spans)
+    return draft, count
+
+
+def _redact_text(text: str) -> str:
+    return _edit_text(text, _redactions(text))
+
+
+def _redactions(text: str) -> list[_Edit]:
+    edits = []
+    for start, end in find_secrets(text):
+        # The line breaks stay, so that what follows keeps its line numbers.
+        line_breaks = "\n" * text.count("\n", start, end)
+        edits.append(_Edit(start, end, REDACTED + line_breaks))
+    return edits
+
+
+def _edit_text(text: str, edits: Sequence[_Edit]) -> str:
+    parts = []
+    position = 0
+    for edit in edits:
+        parts += [text[position : edit.start], edit.new_text]
+        position = edit.end
+    return "".join(parts) + text[position:]
+
+
+def _edit_draft(draft: Draft, edits: Sequence[_Edit]) -> Draft:
+    """Edit the text, and move the spans with it."""
+    if not edits:
+        return draft
+    starts = [edit.start for edit in edits]
+    shifts = [0]  # How far the first n edits move the text after them.
+    for edit in edits:
+        shifts.append(shifts[-1] + len(edit.new_text) - (edit.end - edit.start))
+
+    def moved(offset: int) -> int:
+        edits_before = bisect_left(starts, offset)
+        if edits_before:
+            # A span that began inside an edit now begins after it.
+            offset = max(offset, edits[edits_before - 1].end)
+        return offset + shifts[edits_before]
+
+    spans = tuple(replace(span, start=moved(span.start)) for span in draft.spans)
+    return replace(draft, text=_edit_text(draft.text, edits), spans=spans)

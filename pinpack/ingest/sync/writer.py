@@ -1,0 +1,173 @@
+"""Prepares the drafts that an item holds, sends them to the ledger in batches, and counts them in the report."""
+
+import time
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from pinpack.core.errors import InvalidInput, PinpackError
+from pinpack.core.records import EVERYONE, Draft
+from pinpack.core.validation import checked_draft
+from pinpack.ingest.formats.protocol import Failed, Part, Skipped, Unsettled, Unsupported, reason_of
+from pinpack.ingest.prepare.adr import as_decision_record
+from pinpack.ingest.prepare.redact import redacted, without_pasted_packs
+from pinpack.ingest.sources.protocol import Content
+from pinpack.ingest.sync.report import Problem, Report
+from pinpack.ledger.sync.protocol import FileFinished, FileRecord, KnownFile, SyncState
+
+# Short transactions let other writers in, and bound both memory and the work that an interruption loses.
+_BATCH_STEPS = 256
+_BATCH_CHARS = 500_000
+_FAILURES_LISTED_PER_ITEM = 20
+
+
+@dataclass(slots=True)
+class _Pass:
+    """One pass over one item."""
+
+    path: str
+    file: KnownFile
+    readers: tuple[str, ...] | None
+    id: str
+    """Tells the keys that this pass has met from those of earlier passes. A settled item's stamp serves as that."""
+    records: int
+    is_settled: bool = True
+    has_text: bool = False
+    failures: list[str] = field(default_factory=list)
+    """These keep the item's old records in place, and make the next ingest try again."""
+    permanent_failures: list[str] = field(default_factory=list)
+
+    def unsettle(self) -> None:
+        """The item may hold something else under the same stamp, so the stamp alone doesn't identify this pass."""
+        if self.is_settled:
+            self.is_settled = False
+            self.id = f"{self.id} {time.time_ns()}"
+
+
+class Writer:
+    def __init__(self, state: SyncState, report: Report, *, redact: bool) -> None:
+        self._state = state
+        self._report = report
+        self._redact = redact
+        self._first_seen: dict[str | None, tuple[int, datetime | None]] = {}
+        self._batch: list[FileRecord | FileFinished] = []
+        self._batch_chars = 0
+        self.refused_paths: set[str] = set()
+        """Items of which the ledger refused a record."""
+
+    def write(self, content: Content, file: KnownFile, readers: tuple[str, ...] | None) -> None:
+        """Read an item to its end. `file` is what the store is to remember of it if nothing fails."""
+        path = content.request.item.path
+        this_pass = _Pass(path, file, readers, id=file.stamp, records=content.kept_records)
+        if not content.is_settled:
+            this_pass.unsettle()
+        self._report.unchanged += content.kept_records
+        skips_before = len(self._report.skipped)
+        try:
+            for part in content.parts:
+                self._take_part(part, this_pass)
+        except Unsupported:
+            self._skip(path, "binary, in no format that Pinpack reads")
+            return
+        except PinpackError:
+            raise
+        except Exception as error:  # A format's crash fails this item, and not the ingest.
+            this_pass.failures.append(reason_of(error))
+
+        if not this_pass.has_text and not this_pass.failures and len(self._report.skipped) == skips_before:
+            self._skip(path, "it holds no text")
+        self._report_failures(this_pass)
+        is_final = this_pass.is_settled and this_pass.has_text and not this_pass.failures
+        is_whole = content.kept_records == 0 and not this_pass.failures
+        file = replace(file, stamp=file.stamp if is_final else "", records=this_pass.records)
+        self._queue(FileFinished(file, this_pass.id, is_whole))
+
+    def update_readers(self, file: KnownFile) -> None:
+        """Give the records of a file that isn't read the readers that its place has now."""
+        self._queue(FileFinished(file, "", whole=False))
+
+    def flush(self) -> None:
+        if not self._batch:
+            return
+        result = self._state.apply(self._batch)
+        self._batch = []
+        self._batch_chars = 0
+        self._report.added += result.counts["added"]
+        self._report.updated += result.counts["updated"]
+        self._report.unchanged += result.counts["unchanged"]
+        for refusal in result.refused:
+            self._report.failed.append(Problem(refusal.path, refusal.reason))
+            self.refused_paths.add(refusal.path)
+        for copy in result.passed_over:
+            self._skip(copy.path, copy.reason)
+
+    def _take_part(self, part: Part, this_pass: _Pass) -> None:
+        if isinstance(part, Unsettled):
+            this_pass.unsettle()
+        elif isinstance(part, Skipped):
+            self._skip(this_pass.path, f"{part.part}: {part.reason}")
+        elif isinstance(part, Failed):
+            failures = this_pass.permanent_failures if part.for_good else this_pass.failures
+            failures.append(f"{part.part}: {part.reason}")
+        else:
+            self._take_draft(part, this_pass)
+
+    def _take_draft(self, draft: Draft, this_pass: _Pass) -> None:
+        try:
+            prepared = self._prepare(draft, this_pass.readers)
+        except InvalidInput as error:
+            this_pass.failures.append(str(error))
+            return
+        if prepared is None:
+            self._skip(this_pass.path, "a pack from Pinpack, pasted back")
+            return
+        is_copy = self._is_copy(prepared)
+        chars = len(prepared.text) + sum(len(link.name) for link in prepared.links)
+        self._queue(FileRecord(this_pass.file.path, this_pass.id, prepared, is_copy), chars)
+        this_pass.has_text = True
+        if not is_copy:
+            this_pass.records += 1
+
+    def _prepare(self, draft: Draft, place_readers: tuple[str, ...] | None) -> Draft | None:
+        """Return the draft as it is to be stored, or None if it is only a pasted pack."""
+        if draft.readers is None:
+            draft = replace(draft, readers=place_readers)
+        elif draft.mode == "mirror" and place_readers and EVERYONE not in place_readers:
+            # A mail is for its participants and for the place's readers.
+            draft = replace(draft, readers=(*draft.readers, *place_readers))
+        if draft.key is None:
+            raise InvalidInput("its reader gave a record without a key")
+        prepared = without_pasted_packs(checked_draft(as_decision_record(draft)))
+        if prepared and self._redact:
+            prepared, secrets = redacted(prepared)
+            self._report.redacted += secrets
+        return prepared
+
+    def _is_copy(self, draft: Draft) -> bool:
+        """Whether this ingest has met the record before.
+
+        Different mails may share a Message-ID. Only the ledger can tell those from copies for certain.
+        """
+        if draft.mode != "mirror":
+            return False
+        if draft.key not in self._first_seen:
+            self._first_seen[draft.key] = hash(draft.text), draft.time
+            return False
+        first_hash, first_time = self._first_seen[draft.key]
+        return draft.kind != "mail" or first_hash == hash(draft.text) or first_time == draft.time
+
+    def _report_failures(self, this_pass: _Pass) -> None:
+        reasons = this_pass.failures[:_FAILURES_LISTED_PER_ITEM]
+        unlisted = len(this_pass.failures) - len(reasons)
+        if unlisted:
+            reasons.append(f"and {unlisted:,} more failures")
+        reasons += this_pass.permanent_failures[:_FAILURES_LISTED_PER_ITEM]
+        self._report.failed += [Problem(this_pass.path, reason) for reason in reasons]
+
+    def _skip(self, path: str, reason: str) -> None:
+        self._report.skipped.append(Problem(path, reason))
+
+    def _queue(self, step: FileRecord | FileFinished, chars: int = 0) -> None:
+        self._batch.append(step)
+        self._batch_chars += chars
+        if len(self._batch) >= _BATCH_STEPS or self._batch_chars >= _BATCH_CHARS:
+            self.flush()

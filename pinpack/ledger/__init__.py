@@ -1,0 +1,20 @@
+"""What a store has recorded: its records, their order and versions, and who may read them. All SQL lives here.
+
+- `append`: writing a record: permission, defaults, the conflict with the current version, and the rows.
+- `counts`: the numbers that `status` reports.
+- `extraction_state`: which records wait for extraction, and committing what was extracted.
+- `history`: noticing that the ledger has lost commits, as after a failover or a restore.
+- `index_feed`: what the index reads from the ledger, and the vectors that the ledger keeps for it.
+- `ledger`: opening a ledger, its state and rules, and its transactions.
+- `lineage`: walking a record's links, for `why`.
+- `lookup`: the key that a path or a commit's hash stands for.
+- `quoted_mail`: finding the quotes in a mail that repeat an earlier mail.
+- `read`: reading records on behalf of a caller, with the access check.
+- `rights`: who may change a key, and who may narrow its readers.
+- `rows`: a row of the `records` table, and its conversion to a `Record`.
+- `versions`: which versions of a key are in force.
+- `db`: SQLite and PostgreSQL, the schema, and exports. The modules above build on it.
+- `removal`: erasing and compacting.
+- `sync`: what ingest remembers of files between runs.
+- `team`: API keys, limits, the quarantine and the audit log.
+"""

@@ -1,0 +1,199 @@
+"""What the index reads from the ledger, and the vectors that the ledger keeps for it.
+
+A point is a distinct searchable text within one facet. A vector is kept by the text's digest and the model, so that an
+index can be rebuilt without embedding anything again.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pinpack.core.records import searched_text
+from pinpack.ledger.db.protocol import Row, Transaction, select_in, select_number
+from pinpack.ledger.ledger import Ledger, State, read_state
+from pinpack.ledger.rows import LATEST
+
+_FLOAT32_BYTES = 4
+
+
+class PointRow(NamedTuple):
+    id: int
+    digest: bytes
+    facet: int
+    context: str
+    text: str
+    vector: bytes | None
+
+    @property
+    def searched_text(self) -> str:
+        return searched_text(self.context, self.text)
+
+
+def last_point(transaction: Transaction) -> int:
+    return select_number(transaction, "SELECT coalesce(max(id), 0) FROM points")
+
+
+def texts_of_points(transaction: Transaction, points: Sequence[int]) -> list[tuple[str, str]]:
+    """The context and the text of each point."""
+    rows = select_in(transaction, "SELECT id, context, text FROM points WHERE id IN ({})", points)
+    texts = {point: (context, text.decode()) for point, context, text in rows}
+    return [texts[point] for point in points]
+
+
+def read_points(transaction: Transaction, model: str, after: int, upto: int, limit: int) -> list[PointRow]:
+    rows = transaction.execute(
+        "SELECT id, p.digest, facet, context, text, vector FROM points p "
+        "LEFT JOIN vectors v ON v.digest = p.digest AND model = ? WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
+        (model, after, upto, limit),
+    ).fetchall()
+    return [
+        PointRow(point, digest, facet, context, text.decode(), vector)
+        for point, digest, facet, context, text, vector in rows
+    ]
+
+
+def count_points(transaction: Transaction, after: int, upto: int) -> int:
+    return select_number(transaction, "SELECT count(*) FROM points WHERE id > ? AND id <= ?", after, upto)
+
+
+def digest_of_point(transaction: Transaction, point: int) -> str:
+    """In hexadecimal. Empty if there is no such point."""
+    row = transaction.execute("SELECT digest FROM points WHERE id = ?", (point,)).fetchone()
+    return bytes(row[0]).hex() if row else ""
+
+
+def keep_vectors(ledger: Ledger, state: State, vectors: Mapping[bytes, bytes], embedded_point: int) -> None:
+    """Keep vectors by digest, unless an erasure or a change of model since `state` may have outdated them."""
+    with ledger.database.write_transaction(durable=False) as transaction:
+        now = read_state(transaction)
+        if (now.generation, now.model) != (state.generation, state.model):
+            return
+        rows = [(digest, state.model, vector) for digest, vector in vectors.items()]
+        transaction.executemany("INSERT INTO vectors VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
+        _advance_embedded_point(transaction, now, embedded_point)
+
+
+def _advance_embedded_point(transaction: Transaction, state: State, upto: int) -> None:
+    """Stop before a point that has no vector. After a failover, the ids that were embedded may be those of others."""
+    first_without_vector = (
+        "SELECT coalesce(min(id), ?) FROM points p WHERE id > ? AND id <= ? AND NOT EXISTS "
+        "(SELECT 1 FROM vectors v WHERE v.digest = p.digest AND v.model = ?)"
+    )
+    end = select_number(transaction, first_without_vector, upto + 1, state.embedded_point, upto, state.model)
+    reached = select_number(transaction, "SELECT coalesce(max(id), 0) FROM points WHERE id < ?", end)
+    transaction.execute("UPDATE store SET embedded_point = ? WHERE embedded_point < ?", (reached, reached))
+
+
+def delete_vectors(ledger: Ledger, model: str, digests: Iterable[bytes]) -> None:
+    with ledger.database.write_transaction() as transaction:
+        rows = [(digest, model) for digest in digests]
+        transaction.executemany("DELETE FROM vectors WHERE digest = ? AND model = ?", rows)
+
+
+def kept_dimensions(ledger: Ledger, model: str) -> int | None:
+    """The size of the first point's vector, or None if it has none of this model."""
+    with ledger.database.read_transaction() as transaction:
+        points = read_points(transaction, model, after=0, upto=LATEST, limit=1)
+    if not points or not points[0].vector:
+        return None
+    return len(points[0].vector) // _FLOAT32_BYTES
+
+
+def start_reindex(ledger: Ledger, model: str | None) -> None:
+    """Have every process drop its index, and embedding go on from the first point that lacks a vector of the model."""
+    with ledger.database.write_transaction() as transaction:
+        # A new generation makes derived data start over. No row is deleted, so `scrubbed` keeps pace with it.
+        transaction.execute(
+            "UPDATE store SET model = coalesce(?, model), erasures = erasures + 1, scrubbed = scrubbed + 1", (model,)
+        )
+        transaction.execute(
+            "UPDATE store SET embedded_point = (SELECT coalesce(max(id), 0) FROM points WHERE points.id < "
+            "(SELECT coalesce(min(p.id), ?) FROM points p WHERE NOT EXISTS "
+            "(SELECT 1 FROM vectors v WHERE v.digest = p.digest AND v.model = store.model)))",
+            (LATEST,),
+        )
+
+
+# The fields of the next four classes are the columns that `read_growth` selects. Each holds one value for each row.
+
+
+class RecordColumns(NamedTuple):
+    seq: Sequence[int]
+    key: Sequence[str]
+    outcome: Sequence[str]
+    mode: Sequence[str]
+    kind: Sequence[str]
+    source: Sequence[str]
+    author: Sequence[str]
+    readers: Sequence[str | None]
+    keeper: Sequence[str]
+    thread: Sequence[str | None]
+    time: Sequence[int]
+    valid_until: Sequence[int | None]
+    reason: Sequence[str | None]
+    trust: Sequence[int]
+    run: Sequence[str | None]
+
+
+class ChunkColumns(NamedTuple):
+    seq: NDArray[np.int64]
+    position: NDArray[np.int64]
+    point: NDArray[np.int64]
+    facet: NDArray[np.int64]
+    tokens: NDArray[np.int64]
+    line: NDArray[np.int64]
+    """0 where a chunk has no line number."""
+    quoted: NDArray[np.int64]
+    traits: NDArray[np.int64]
+
+
+class EchoColumns(NamedTuple):
+    seq: NDArray[np.int64]
+    position: NDArray[np.int64]
+    original: NDArray[np.int64]
+
+
+class LinkColumns(NamedTuple):
+    seq: Sequence[int]
+    relation: Sequence[str]
+    name: Sequence[str]
+    position: Sequence[int]
+
+
+class Growth(NamedTuple):
+    """The rows that a range of `seq` added. Each method gives one list, which must not be empty, as named columns.
+
+    The rows stay bare tuples, because an object for each of them would slow the opening of a large store.
+    """
+
+    records: list[Row]
+    chunks: list[Row]
+    echoes: list[Row]
+    links: list[Row]
+
+    def record_columns(self) -> RecordColumns:
+        return RecordColumns._make(zip(*self.records, strict=True))
+
+    def chunk_columns(self) -> ChunkColumns:
+        return ChunkColumns._make(np.array(self.chunks, np.int64).T)
+
+    def echo_columns(self) -> EchoColumns:
+        return EchoColumns._make(np.array(self.echoes, np.int64).T)
+
+    def link_columns(self) -> LinkColumns:
+        return LinkColumns._make(zip(*self.links, strict=True))
+
+
+def read_growth(transaction: Transaction, after_seq: int, upto_seq: int) -> Growth:
+    def select(columns: Sequence[str], source: str) -> list[Any]:
+        return transaction.execute(f"SELECT {', '.join(columns)} FROM {source}", (after_seq, upto_seq)).fetchall()
+
+    chunk_columns = ["coalesce(line, 0)" if name == "line" else name for name in ChunkColumns._fields]
+    return Growth(
+        records=select(RecordColumns._fields, "records WHERE seq > ? AND seq <= ? ORDER BY seq"),
+        chunks=select(chunk_columns, "chunks WHERE seq > ? AND seq <= ? ORDER BY seq, position"),
+        echoes=select(EchoColumns._fields, "echoes WHERE known_at > ? AND known_at <= ?"),
+        links=select(LinkColumns._fields, "links WHERE seq > ? AND seq <= ? ORDER BY seq"),
+    )

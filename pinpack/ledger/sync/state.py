@@ -1,0 +1,120 @@
+"""The calls of an ingest, carried out on a ledger. `SyncState` says what each of them does."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from pinpack.core.access import Caller
+from pinpack.core.errors import Forbidden, InvalidInput, VersionConflict
+from pinpack.core.records import Draft, Entry
+from pinpack.ledger.append import Appender, fingerprint_of
+from pinpack.ledger.db.protocol import Undo
+from pinpack.ledger.ledger import Ledger
+from pinpack.ledger.sync import file_keys
+from pinpack.ledger.sync.duplicate_message_ids import with_distinct_key
+from pinpack.ledger.sync.event_logs import store_line
+from pinpack.ledger.sync.late_links import publish_late_links
+from pinpack.ledger.sync.mirrors import store_mirror
+from pinpack.ledger.sync.protocol import (
+    BatchResult,
+    Change,
+    FileFinished,
+    FileRecord,
+    Holding,
+    KnownFile,
+    Refusal,
+    Rehearsed,
+)
+from pinpack.ledger.sync.retire import restrict_unread_keys, retire_missing_keys
+from pinpack.ledger.sync.roots import Place, read_places, write_places
+
+
+class LedgerSyncState:
+    def __init__(self, ledger: Ledger, chunk_draft: Callable[[Draft], Entry], caller: Caller) -> None:
+        self._ledger = ledger
+        self._chunk_draft = chunk_draft
+        self._caller = caller
+
+    def places(self) -> list[Place]:
+        with self._ledger.database.read_transaction() as transaction:
+            return read_places(transaction)
+
+    def swap_places(self, before: Sequence[Place], after: Sequence[Place]) -> bool:
+        with self._ledger.database.write_transaction() as transaction:
+            if set(read_places(transaction)) != set(before):
+                return False
+            write_places(transaction, after)
+            for place in set(after) - set(before):
+                if place.readers is not None:
+                    file_keys.reopen_former_keys(transaction, place.path)
+            return True
+
+    def files(self) -> list[KnownFile]:
+        with self._ledger.database.read_transaction() as transaction:
+            return file_keys.known_files(transaction)
+
+    def apply(self, steps: Sequence[FileRecord | FileFinished], undo: bool = False) -> BatchResult:
+        # Chunking is slow, so all of it is done before the write lock is taken.
+        entries = [self._chunk_draft(step.draft) for step in steps if isinstance(step, FileRecord)]
+        next_entries = iter(entries)
+        result = BatchResult()
+        with self._appending(undo) as appender:
+            for step in steps:
+                if isinstance(step, FileRecord):
+                    _store(appender, step, next(next_entries), result, is_dry_run=undo)
+                else:
+                    file_keys.finish_pass(appender.transaction, step)
+                    if not step.whole:
+                        restrict_unread_keys(appender, step)
+        return result
+
+    def release(
+        self, roots: Sequence[str], gone: Sequence[str], distrusted: Sequence[str], rehearsed: Rehearsed | None = None
+    ) -> int:
+        undone = rehearsed or Rehearsed(held=[], done=[])
+        with self._appending(undo=rehearsed is not None) as appender:
+            transaction = appender.transaction
+            for holding in undone.held:
+                file_keys.note_holding(transaction, holding)
+            for finished in undone.done:
+                file_keys.finish_pass(transaction, finished)
+            file_keys.clear_stamps(transaction, distrusted)
+            removed = retire_missing_keys(appender, roots, gone)
+            publish_late_links(transaction)
+        # A dry run has undone its new versions, so a key whose line was only edited would look removed.
+        updated = {holding.key for holding in undone.held if holding.is_news}
+        return len(removed - updated)
+
+    @contextmanager
+    def _appending(self, undo: bool) -> Iterator[Appender]:
+        with suppress(Undo), self._ledger.appending(self._caller) as appender:
+            yield appender
+            if undo:
+                raise Undo
+
+
+def _store(appender: Appender, found: FileRecord, entry: Entry, result: BatchResult, *, is_dry_run: bool) -> None:
+    """Store one draft of a file, and add what became of it to `result`."""
+    draft = with_distinct_key(appender.transaction, entry.draft, found.path, found.reading)
+    entry = replace(entry, draft=draft)
+    is_line = draft.mode == "log"
+    line = fingerprint_of(draft) if is_line else file_keys.NO_LINE
+    holding = Holding(found.path, draft.key or "", line, found.reading)
+
+    change: Change
+    try:
+        change = store_line(appender, holding, entry) if is_line else store_mirror(appender, holding, entry)
+    except (Forbidden, InvalidInput, VersionConflict) as error:
+        result.refused.append(Refusal(found.path, str(error)))
+        change = "refused"
+
+    if is_dry_run:
+        result.undone.append(replace(holding, is_news=change == "updated"))
+    if change == "refused":
+        return
+    if change == "passed over":
+        result.passed_over.append(Refusal(found.path, f"a second, different copy of {holding.key}"))
+        change = "unchanged"
+    # A further copy of a key is counted only if it changed the record, or turned out to be another mail.
+    if not found.is_copy or change == "updated" or holding.key != found.draft.key:
+        result.counts[change] += 1

@@ -1,0 +1,7 @@
+"""The owner's jobs that span a whole store: its ledger, its audit log, its index and their files.
+
+- `backup`: copying a store that is in use.
+- `doctor`: checking a store, and repairing what is derived.
+- `forget`: erasing records, and removing their traces from every file.
+- `status`: reporting what a store holds.
+"""

@@ -1,0 +1,103 @@
+"""A copy of a store that is in use."""
+
+import fcntl
+import logging
+import os
+import shutil
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinpack.backends.folder import AUDIT_LOG_FILE, UNFINISHED_BACKUP
+from pinpack.backends.local import LocalBackend
+from pinpack.core.errors import InvalidInput, StoreError
+from pinpack.core.waiting import promptly
+from pinpack.ledger.db.sqlite import LEDGER_FILE, SqliteDatabase
+from pinpack.ledger.ledger import read_state, renew_store_id
+from pinpack.maintenance.forget import erasure_lock
+
+log = logging.getLogger("pinpack")
+
+
+@dataclass(frozen=True, slots=True)
+class Backup:
+    location: str
+    head_seq: int
+    bytes: int
+
+
+def back_up(backend: LocalBackend, location: str | os.PathLike[str]) -> Backup:
+    folder = _backup_folder(location, backend.location)
+    # A folder that holds this one is refused as a store, so a backup that was cut short can't be taken for whole.
+    unfinished = folder / UNFINISHED_BACKUP
+    try:
+        _make_empty_folder(folder)
+        unfinished.mkdir()
+        copies = {name: unfinished / f"{name}.part" for name in (AUDIT_LOG_FILE, LEDGER_FILE)}
+        try:
+            head_seq = _copy_databases(backend, copies[AUDIT_LOG_FILE], copies[LEDGER_FILE])
+            (folder / ".gitignore").write_text("*\n")
+            size = sum(copy.stat().st_size for copy in copies.values())
+            for copy in copies.values():
+                _fsync(copy)
+        except BaseException:
+            shutil.rmtree(unfinished, ignore_errors=True)
+            if os.path.exists(unfinished):
+                log.warning("The unfinished backup in %s can't be removed. Delete it.", unfinished)
+            raise
+        for name, copy in copies.items():
+            copy.rename(folder / name)
+        _fsync(folder)
+        unfinished.rmdir()
+        _fsync(folder)
+        _fsync(folder.parent)
+    except OSError as error:
+        raise StoreError(
+            f"The backup in {folder} can't be made: {error.strerror or error}. Check its free space and permissions."
+        ) from error
+    return Backup(str(folder), head_seq, size)
+
+
+def _backup_folder(location: str | os.PathLike[str], store: str) -> Path:
+    name = os.fspath(location) if isinstance(location, str | os.PathLike) else ""
+    if not name or "://" in name or "\0" in name:
+        raise InvalidInput(f"{location!r} is not the path of a folder. Name a new or empty folder for the backup.")
+    folder = Path(os.path.realpath(os.path.expanduser(name)))
+    if folder.is_relative_to(store):
+        raise InvalidInput(f"{folder} is in the store's own folder. Name a folder outside it.")
+    return folder
+
+
+def _make_empty_folder(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if set(os.listdir(folder)) - {"lost+found", ".gitignore"}:
+        raise InvalidInput(f"{folder} is not empty, and a backup replaces nothing. Name a new or empty folder.")
+    folder.chmod(0o700)
+
+
+def _copy_databases(backend: LocalBackend, audit_log: Path, ledger: Path) -> int:
+    """Return the copy's `head_seq`."""
+    try:
+        with promptly():
+            backend.audit_log.move_in()
+    except StoreError as error:
+        log.warning("The backup may lack the audit log's latest entries. %s", error)
+    # The audit log is copied first, so that each of its packs has its records. No erasure may fall between the two.
+    with erasure_lock(backend, fcntl.LOCK_EX):
+        backend.audit_database.copy_to(audit_log)
+        backend.ledger_database.copy_to(ledger)
+    with closing(SqliteDatabase(ledger)) as copy, copy.write_transaction() as transaction:
+        renew_store_id(transaction)
+        head_seq = read_state(transaction).head_seq
+    # SQLite raises no error when closing fails to move the write-ahead log into the file.
+    if os.path.exists(f"{ledger}-wal"):
+        raise OSError("the copy of the ledger could not be completed")
+    return head_seq
+
+
+def _fsync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

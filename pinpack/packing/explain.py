@@ -1,0 +1,44 @@
+"""What `explain=True` adds to a pack: the fate of each candidate, and the size of each item."""
+
+from dataclasses import replace
+
+from pinpack.core.fates import Fate
+from pinpack.core.tokens import Tokenizer
+from pinpack.ledger.read import ReadTransaction
+from pinpack.packer.pack import Candidate, Item
+from pinpack.packer.pieces import Layout
+from pinpack.packing.offers import read_chunks
+from pinpack.retrieval.query import Recall
+
+
+def explain_candidates(ledger: ReadTransaction, recall: Recall | None, layout: Layout) -> list[Candidate]:
+    if recall is None:
+        return []
+    in_frame = {item.seq for item in layout.items if item.section != "recalled"}
+    reasons_at = {reasons.hit.address: reasons for reasons in recall.reasons}
+    candidates = []
+    for piece in read_chunks(ledger, [reasons.hit for reasons in recall.reasons]):
+        record = piece.record
+        reasons = reasons_at[piece.address]
+        if record.seq in in_frame:
+            fate = Fate.PINNED
+        else:
+            fate = layout.fates.get(piece.address) or reasons.dropped or Fate.NO_ROOM
+        candidate = Candidate(
+            key=record.key,
+            seq=record.seq,
+            position=piece.position,
+            source=record.source,
+            text=piece.text,
+            score=reasons.hit.score,
+            kept=fate.is_packed,
+            reason=fate,
+            signals=reasons.signals,
+            contributions=reasons.contributions,
+        )
+        candidates.append(candidate)
+    return candidates
+
+
+def items_with_tokens(layout: Layout, count: Tokenizer) -> list[Item]:
+    return [replace(entry.item, tokens=count(entry.text)) for entry in layout.entries]

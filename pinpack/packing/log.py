@@ -1,0 +1,62 @@
+"""A pack's entry in the audit log, and its charge against the caller's limits."""
+
+from pinpack.backends.local import LocalBackend
+from pinpack.core import times
+from pinpack.core.access import Caller
+from pinpack.core.tokens import count_tokens
+from pinpack.ledger.team.audit_log import LoggedPack, Shown
+from pinpack.ledger.team.quotas import limits_on
+from pinpack.packer.pack import Pack
+from pinpack.packer.pieces import Entry, Layout
+from pinpack.packing.follow_ups import News
+from pinpack.packing.request import PackRequest
+
+
+def log_pack(
+    backend: LocalBackend,
+    caller: Caller,
+    viewer: str | None,
+    request: PackRequest,
+    pack: Pack,
+    layout: Layout,
+    news: News,
+    *,
+    drawn_tokens: int,
+    keep_days: float,
+) -> None:
+    """Raises `LimitExceeded`, and logs nothing, if the pack takes the caller past a limit."""
+    if viewer is None:
+        _charge_tokens(backend, caller, request.run, pack.text)
+    entry = LoggedPack(
+        id=pack.id,
+        time=times.now(),
+        caller=caller.name,
+        groups=caller.groups,
+        is_owner=caller.is_owner,
+        request=request.keywords(),
+        snapshot=pack.snapshot,
+        tokens=pack.tokens,
+        drawn_tokens=drawn_tokens,
+        items=tuple(map(_shown, layout.entries)),
+        chain=news.chain_id or pack.id,
+        notices=news.changes,
+        viewer=viewer,
+    )
+    backend.audit_log.log(entry, keep_days)
+
+
+def _charge_tokens(backend: LocalBackend, caller: Caller, run: str | None, text: str) -> None:
+    limits = limits_on(backend.ledger.database, caller, [run] if run else [])
+    if not limits:
+        return
+    tokens = count_tokens(text)  # Limits are in o200k tokens, whatever tokenizer the caller gave.
+    amounts = {scope: {"tokens": tokens, "tokens_per_minute": tokens} for scope in limits}
+    backend.audit_log.charge(limits, amounts, "")
+
+
+def _shown(entry: Entry) -> Shown:
+    item = entry.item
+    recalled = entry.pieces if item.section == "recalled" else ()
+    chunks = tuple(position for piece in recalled for position in piece.shown_chunks()[0])
+    excerpts = tuple(position for piece in recalled for position in piece.shown_chunks()[1])
+    return Shown(item.citation, item.section, item.seq, chunks, excerpts, entry.pieces[0].record.status)

@@ -1,0 +1,81 @@
+"""The stages of a pack: request, snapshot, candidates, pieces, layout and log."""
+
+from dataclasses import replace
+
+from pinpack.backends.local import LocalBackend
+from pinpack.core.access import Caller
+from pinpack.core.hashing import digest
+from pinpack.core.snapshot import Snapshot
+from pinpack.packer.assemble import assemble
+from pinpack.packer.pack import Pack
+from pinpack.packer.pieces import Layout
+from pinpack.packing.candidates import find_candidates, reranked
+from pinpack.packing.explain import explain_candidates, items_with_tokens
+from pinpack.packing.follow_ups import chain_to, continued, news_since
+from pinpack.packing.log import log_pack
+from pinpack.packing.pieces import read_pieces
+from pinpack.packing.request import PackRequest
+from pinpack.packing.snapshots import take_snapshot
+from pinpack.retrieval.query import Recall
+
+
+def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewer: str | None = None) -> Pack:
+    """`viewer` names an admin who looks as this caller."""
+    # 1. Request. A follow-up takes what it leaves out from the pack before it.
+    chain = chain_to(backend.audit_log, caller, request.after)
+    request = continued(request, chain)
+
+    # 2. Snapshot. No later write, change of the rules or tick of the clock can add to the pack.
+    snapshot = take_snapshot(backend.ledger.state(), request.snapshot, request.min_seq)
+
+    # 3. Candidates. Retrieval ranks chunks, and says how many of the vectors it could use.
+    recall = find_candidates(backend, caller, request, snapshot)
+    if recall is not None:
+        snapshot = replace(snapshot, covered_seq=recall.covered_seq)
+
+    with backend.ledger.read_transaction(caller, snapshot) as ledger:
+        # 4. Pieces. The text of pins, standing records and hits is read, with access checked once more.
+        news = news_since(chain, ledger)
+        hits = reranked(backend, ledger, request.query, recall.hits) if recall else []
+        pieces = read_pieces(ledger, request, news, recall, hits)
+
+        # 5. Layout. The packer orders and renders the pieces, and counts the whole text.
+        layout = assemble(pieces.frame, pieces.fill)
+        pack = _pack_of(layout, caller, request, snapshot, recall, pieces.next_min_seq)
+        if request.explain:
+            items = items_with_tokens(layout, request.budget.count)
+            pack = replace(pack, items=items, explanation=explain_candidates(ledger, recall, layout))
+
+        drawn_tokens = ledger.tokens_of(item.seq for item in pack.items)
+        keep_days = ledger.rules_now.audit_days
+
+    # 6. Log. The entry lets the pack be replayed and followed up.
+    log_pack(backend, caller, viewer, request, pack, layout, news, drawn_tokens=drawn_tokens, keep_days=keep_days)
+    return pack
+
+
+def _pack_of(
+    layout: Layout,
+    caller: Caller,
+    request: PackRequest,
+    snapshot: Snapshot,
+    recall: Recall | None,
+    next_min_seq: int | None,
+) -> Pack:
+    text = layout.text
+    return Pack(
+        id=digest(caller.name, caller.groups, caller.is_owner, str(snapshot), request.after, text).hex(),
+        text=text,
+        tokens=request.budget.count(text),
+        items=layout.items,
+        blocks=list(layout.blocks),
+        head_seq=snapshot.head_seq,
+        covered_seq=snapshot.covered_seq,
+        complete=next_min_seq is None,
+        next_min_seq=next_min_seq,
+        exact=recall is None or recall.exact,
+        degraded=recall is None or recall.degraded,
+        snapshot=str(snapshot),
+        after=request.after,
+        notices=list(layout.notices),
+    )

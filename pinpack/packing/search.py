@@ -1,0 +1,50 @@
+"""A search: the best chunk of each of the best records, without a budget."""
+
+from dataclasses import replace
+
+from pinpack.backends.local import LocalBackend
+from pinpack.core.access import Caller
+from pinpack.packer.pack import Item
+from pinpack.packer.render import item_of
+from pinpack.packing.candidates import reranked
+from pinpack.packing.offers import read_chunks
+from pinpack.packing.request import SearchRequest
+from pinpack.packing.snapshots import take_snapshot
+from pinpack.retrieval.query import LEAST_DEPTH, Hit, Query
+
+
+def run_search(backend: LocalBackend, caller: Caller, request: SearchRequest) -> list[Item]:
+    snapshot = take_snapshot(backend.ledger.state())
+    depth = max(LEAST_DEPTH, 2 * request.limit)
+    while True:
+        query = Query.at(
+            snapshot,
+            text=request.query,
+            caller=caller,
+            filters=request.filters,
+            depth=depth,
+            explain=request.explain,
+            every_match=True,
+            ranking=request.ranking,
+        )
+        recall = backend.retriever.recall(query)
+        hits = _best_of_each_record(recall.hits)
+        if len(hits) >= request.limit or len(recall.hits) < depth:
+            break
+        depth *= 4  # A few long records have filled the search with their chunks.
+
+    with backend.ledger.read_transaction(caller, snapshot) as ledger:
+        hits = reranked(backend, ledger, request.query, hits)
+        pieces = read_chunks(ledger, hits[: request.limit])
+    contributions = {reasons.hit.address: reasons.contributions for reasons in recall.reasons}
+    return [
+        replace(item_of(piece, "recalled", citation), contributions=contributions.get(piece.address))
+        for citation, piece in enumerate(pieces, 1)
+    ]
+
+
+def _best_of_each_record(hits: list[Hit]) -> list[Hit]:
+    best: dict[int, Hit] = {}
+    for hit in hits:
+        best.setdefault(hit.seq, hit)
+    return list(best.values())

@@ -1,0 +1,19 @@
+"""What retrieval needs of an embedding model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float32]
+
+
+class Embedder(Protocol):
+    """An embedder gives vectors of length 1. A text's vector doesn't depend on its batch, beyond float noise."""
+
+    calibration: tuple[float, float]
+    """`cosine * scale + offset` puts this model's cosines on the default model's scale, which ranking is tuned to."""
+
+    def embed_query(self, text: str) -> Vector: ...
+    def embed_documents(self, texts: Sequence[str]) -> list[Vector]: ...

@@ -1,0 +1,162 @@
+"""All the search legs for one query, each on a scale that doesn't depend on the size of the store."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pinpack.core.times import from_micros
+from pinpack.retrieval.embedders import Vector
+from pinpack.retrieval.query import Query
+from pinpack.retrieval.ranking.code_search import CodeMatches, best_named_files, search_code
+from pinpack.retrieval.ranking.legs import NO_LEG, Leg, best_scores, search_leg
+from pinpack.retrieval.ranking.searcher import Searcher
+from pinpack.retrieval.ranking.signals import Matches, by_named_author, is_among, nearness
+from pinpack.retrieval.ranking.topic import Coverage, coverage_of
+from pinpack.retrieval.text.parse_query import ParsedQuery, parse_query
+from pinpack.retrieval.visibility.columns import Ints
+from pinpack.retrieval.visibility.view import View
+
+# A leg's score at this rank is its zero.
+_ZERO_RANK = 200
+_COSINE_NOISE = 0.12
+# A query is on topic if one of the best chunks has this share of its words.
+_LEAST_COVERAGE = 0.5
+# In a query with more terms than this, an identifier that matches doesn't show that the query is on topic.
+_MOST_TERMS_BESIDE_IDENTIFIER = 12
+_FEW_IN_FOCUS = 20
+# The best of a few records says less than the best of all.
+_FOCUS_FACTOR = 0.5
+_USUAL_BEST_MEANING = 0.3
+_MOST_OF_THE_VECTORS = 0.9
+
+
+class Meaning(NamedTuple):
+    """The query's vector, and the factor and offset that put its model's cosines on the default model's scale."""
+
+    vector: Vector
+    calibration: tuple[float, float]
+
+
+class Words(NamedTuple):
+    """What is found without the query's vector."""
+
+    lexical: Leg
+    identifiers: Leg
+    coverage: Coverage
+    code: CodeMatches | None
+
+
+def parse_in(view: View, query: Query) -> ParsedQuery:
+    """Read the query with the names and the years that this view has."""
+    names = view.names if query.ranking.reads_authors else {}
+    today = from_micros(query.today_micros).date()
+    reads_code = view.repositories is not None
+    return parse_query(
+        query.text, names, today, view.years, reads_dates=query.ranking.reads_dates, reads_code=reads_code
+    )
+
+
+def search_words(searcher: Searcher, parsed: ParsedQuery) -> Words:
+    view = searcher.view
+    lexical = search_leg(searcher.index, view, parsed.terms, searcher.query.depth)
+    identifiers = search_leg(searcher.index, view, parsed.identifiers, _ZERO_RANK)
+    code = None
+    if parsed.code and view.repositories:
+        code = search_code(searcher, view.repositories, parsed, parsed.code)
+    return Words(lexical, _share_of_best(identifiers), coverage_of(searcher, parsed, lexical), code)
+
+
+def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meaning | None) -> Matches:
+    """Search by vector too, and put what all the legs found side by side."""
+    view = searcher.view
+    dense = _dense_leg(searcher, view, meaning)
+    word_legs = [_share_of_best(words.lexical)]
+    meaning_legs = [_above_noise(dense)]
+    in_focus = _slots_in_focus(view, parsed, words.lexical, dense)
+    if in_focus is not None:
+        focus = view.narrowed(in_focus)
+        focus_words = search_leg(searcher.index, focus, parsed.terms, searcher.query.depth)
+        word_legs.append(_from_focus(in_focus, _share_of_best(focus_words)))
+        meaning_legs.append(_from_focus(in_focus, _above_noise(_dense_leg(searcher, focus, meaning))))
+
+    found = [leg.slots for leg in (*word_legs, *meaning_legs, words.identifiers)]
+    slots = np.unique(np.concatenate([*found, *_found_as_code(view, words.code)]))
+    by_words = best_scores(slots, word_legs)
+    by_meaning = best_scores(slots, meaning_legs)
+    by_identifier = best_scores(slots, [words.identifiers]) * parsed.identifier_share**2
+    # A chunk that has no vector yet is given the meaning that usually goes with its words.
+    unembedded = ~view.has_vector[slots] | (meaning is None)
+    by_meaning = np.where(unembedded, by_words * max(by_meaning.max(initial=0), _USUAL_BEST_MEANING), by_meaning)
+
+    on_topic = (
+        dense.scores.max(initial=0) >= searcher.query.ranking.least_best_cosine
+        or words.coverage.of_terms >= _LEAST_COVERAGE
+        or _names_code(words)
+        or bool((unembedded & (by_words > 0.5)).any())
+        or (len(words.identifiers.slots) > 0 and len(parsed.terms) <= _MOST_TERMS_BESIDE_IDENTIFIER)
+        or bool(nearness(parsed.periods, view.of_records("time", slots)).max(initial=0) == 1)
+    )
+    has_meaning = meaning is not None and view.vector_share > _MOST_OF_THE_VECTORS
+    best_cosine = float(dense.scores.max(initial=0)) if has_meaning else None
+    return Matches(slots, by_words, by_meaning, by_identifier, on_topic, best_cosine)
+
+
+def _names_code(words: Words) -> bool:
+    """Code seldom has a high cosine with a question, so its names and words are enough to be on topic."""
+    if words.code is None:
+        return False
+    return len(words.code.legs["defines"].slots) > 0 or words.coverage.of_telling_words >= _LEAST_COVERAGE
+
+
+def _found_as_code(view: View, code: CodeMatches | None) -> list[Ints]:
+    if code is None:
+        return []
+    named_files = np.array(best_named_files(view, code.files), np.intp)
+    return [view.threads.first_slot[view.turns_of(named_files)], *(leg.slots for leg in code.legs.values())]
+
+
+def _dense_leg(searcher: Searcher, view: View, meaning: Meaning | None) -> Leg:
+    if meaning is None:
+        return NO_LEG
+    slots, cosines = search_leg(searcher.index, view, meaning.vector, searcher.query.depth)
+    factor, offset = meaning.calibration
+    return Leg(slots, cosines * factor + offset)
+
+
+def _slots_in_focus(view: View, parsed: ParsedQuery, lexical: Leg, dense: Leg) -> Ints | None:
+    """The slots of the named authors and days, if a search of everything has passed most of them over."""
+    if not parsed.authors and not parsed.periods:
+        return None
+    if parsed.authors:
+        named = np.flatnonzero(by_named_author(view, parsed, view.record))
+    else:
+        named = np.arange(len(view.record))
+    if parsed.periods:
+        named = named[nearness(parsed.periods, view.of_records("time", named)) > 0.5]
+    found = np.count_nonzero(is_among(np.union1d(lexical.slots, dense.slots), named))
+    return named if found < min(_FEW_IN_FOCUS, len(named)) else None
+
+
+def _from_focus(in_focus: Ints, leg: Leg) -> Leg:
+    """Turn a leg of the view that was narrowed to `in_focus` into one of the whole view."""
+    return Leg(in_focus[leg.slots], leg.scores * _FOCUS_FACTOR)
+
+
+def _zero_of(leg: Leg) -> float:
+    if len(leg.scores) < _ZERO_RANK:
+        return 0.0
+    return float(np.partition(leg.scores, -_ZERO_RANK)[-_ZERO_RANK])
+
+
+def _share_of_best(leg: Leg) -> Leg:
+    """Scale BM25 from 0 at the leg's zero to 1 for its best."""
+    best = leg.scores.max(initial=0)
+    # The zero is kept below the best, so that the chunks of a leg that is all one tie get 1 and not 0.
+    zero = min(_zero_of(leg), 0.8 * best)
+    above_zero = np.maximum(leg.scores - zero, leg.scores / 1000)
+    return Leg(leg.slots, above_zero / max(best - zero, 1e-9))
+
+
+def _above_noise(leg: Leg) -> Leg:
+    noise = max(_zero_of(leg), _COSINE_NOISE)
+    return Leg(leg.slots, np.maximum(leg.scores - noise, 0))

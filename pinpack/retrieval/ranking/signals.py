@@ -1,0 +1,188 @@
+"""The candidates for a query, and what is known of each. docs/ranking.md says what the signals mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from pinpack.core.records import Trait
+from pinpack.core.times import DAY_MICROS
+from pinpack.retrieval.text.parse_query import ParsedQuery
+from pinpack.retrieval.text.query_dates import Period
+from pinpack.retrieval.visibility.bursts import Threads
+from pinpack.retrieval.visibility.columns import Floats, Ints, Mask
+from pinpack.retrieval.visibility.view import View
+from pinpack.retrieval.weights import RankingConfig
+
+_REACH_TURNS = 16
+_REPORT_LAG_DAYS = 7
+_EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
+_GREATEST_RARITY = 4.0
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    """What the search legs found. The arrays run over `slots`, which are in reading order."""
+
+    slots: Ints
+    words: Floats
+    meaning: Floats
+    identifier: Floats
+    on_topic: bool
+    """False when the best that was found is no better than chance."""
+    best_cosine: float | None
+    """None while many of the chunks have no vector."""
+
+
+class Candidates(NamedTuple):
+    slots: Ints
+    signals: dict[str, Floats]
+    is_relevant: Mask
+    """The candidate is a good match, or stands near one."""
+
+
+def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: RankingConfig) -> Candidates:
+    """The chunks that the legs found, and the start of each record that is near a good one in its burst."""
+    threads = view.threads
+    is_good = _is_good(view, parsed, matches, config)
+    matched_turns = threads.turn_of[matches.slots]
+    good_turns = matched_turns[is_good]
+    near_turns = _within_reach(threads, good_turns)
+    neighbours = threads.first_slot[near_turns[~is_among(near_turns, matched_turns)]]
+    slots = np.sort(np.concatenate([matches.slots, neighbours]))
+    turn = threads.turn_of[slots]
+    matched_at = np.searchsorted(slots, matches.slots)
+
+    def by_candidate(by_match: Floats) -> Floats:
+        values = np.zeros(len(slots))
+        values[matched_at] = by_match
+        return values
+
+    words = by_candidate(matches.words)
+    meaning = by_candidate(matches.meaning)
+    traits = view.of_chunks("traits", slots)
+    tells_time = _has_trait(traits, Trait.TELLS_TIME)
+    length = np.log(np.clip(threads.tokens[turn], 4, 200) / 30)
+    signals = {
+        "base": np.ones(len(slots)),
+        "words": words,
+        "meaning": meaning,
+        "meaning_root": np.sqrt(meaning),
+        "identifier": by_candidate(matches.identifier),
+        "named_author": by_named_author(view, parsed, view.record[slots]),
+        "named_date": _date_match(view, parsed, slots),
+        "length": length,
+        "long": np.maximum(length - 1, 0),
+        "first_person": _has_trait(traits, Trait.FIRST_PERSON),
+        "tells_time": tells_time,
+        "answers_when": tells_time & parsed.asks_when,
+        **_surroundings(threads, turn, words, meaning, _has_trait(traits, Trait.ASKS)),
+    }
+    # A weak record gains from a strong neighbour, but a record's weak chunks gain nothing from its strong one.
+    is_neighbour = is_among(turn, near_turns) & ~is_among(turn, good_turns)
+    is_relevant = (by_candidate(is_good.astype(float)) > 0) | is_neighbour
+    return Candidates(slots, {name: np.asarray(values, float) for name, values in signals.items()}, is_relevant)
+
+
+def nearness(periods: Sequence[Period], time_micros: Ints) -> Floats:
+    """1 within a named period, and fading after it, since people tell of a thing in the days that follow."""
+    if not periods:
+        return np.zeros(len(time_micros))
+    day = time_micros // DAY_MICROS + _EPOCH_ORDINAL
+    firsts, lasts = np.array([(first.toordinal(), last.toordinal()) for first, last in sorted(periods)]).T
+    # Of the periods that have begun by a day, the one that ends last is the nearest. So one pass serves them all.
+    begun = np.searchsorted(firsts, day, "right")
+    latest_end = np.maximum.accumulate(lasts)[begun - 1]
+    days_after = np.maximum(day - latest_end, 0)
+    return np.where(begun > 0, np.exp(-days_after / _REPORT_LAG_DAYS), 0)
+
+
+def by_named_author(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
+    authors = view.catalog.authors
+    is_named = np.zeros(len(authors.values), bool)
+    is_named[[authors.numbers[name] for name in parsed.authors]] = True
+    named: Mask = is_named[view.catalog.records["author"][records]]
+    return named
+
+
+def is_among(values: Ints, ordered: Ints) -> Mask:
+    """`np.isin` for a sorted second argument, without its sorting and its fixed costs."""
+    found: Mask = np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values)
+    return found
+
+
+def _strength(words: Floats, meaning: Floats) -> Floats:
+    """Both legs in one number, which says what a match does for the records around it."""
+    return 2.5 * words + 10 * meaning
+
+
+def _is_good(view: View, parsed: ParsedQuery, matches: Matches, config: RankingConfig) -> Mask:
+    strength = _strength(matches.words, matches.meaning)
+    is_strong = strength >= max(config.least_strength * strength.max(initial=0), 1e-6)
+    is_in_named_period = nearness(parsed.periods, view.of_records("time", matches.slots)) == 1
+    is_good: Mask = is_strong | (matches.identifier > 0.5) | is_in_named_period
+    return is_good
+
+
+def _has_trait(traits: Ints, trait: Trait) -> Mask:
+    return (traits & trait.value) > 0
+
+
+def _within_reach(threads: Threads, turns: Ints) -> Ints:
+    """Every turn that is close to one of `turns` and in the same burst, in order and without repeats."""
+    burst = threads.burst[turns]
+    first = np.maximum(turns - _REACH_TURNS, threads.burst_start[burst])
+    end = np.minimum(turns + _REACH_TURNS + 1, threads.burst_start[burst + 1])
+    first[1:] = np.maximum(first[1:], end[:-1])
+    # These three lines give range(first, end) for each pair, joined into one array.
+    sizes = end - first
+    offsets = np.cumsum(sizes) - sizes
+    reached: Ints = np.repeat(first - offsets, sizes) + np.arange(sizes.sum())
+    return reached
+
+
+def _date_match(view: View, parsed: ParsedQuery, slots: Ints) -> Floats:
+    """A period counts for more the fewer records fall in it."""
+    if not parsed.periods or not len(slots):
+        return np.zeros(len(slots))
+    threads = view.threads
+    near = nearness(parsed.periods, view.catalog.records["time"][threads.record])
+    records_in_period = max(int((near > 0.5).sum()), 1)
+    rarity = min(np.log(len(near) / records_in_period), _GREATEST_RARITY)
+    match: Floats = near[threads.turn_of[slots]] * rarity
+    return match
+
+
+def _surroundings(threads: Threads, turn: Ints, words: Floats, meaning: Floats, asks: Mask) -> dict[str, Floats]:
+    """What the records around each candidate say for it. A record is as strong as its best chunk."""
+    turns, turn_starts, turn_of_candidate = np.unique(turn, return_index=True, return_inverse=True)
+    bursts, burst_starts, burst_of_turn = np.unique(threads.burst[turns], return_index=True, return_inverse=True)
+    strength = np.maximum.reduceat(_strength(words, meaning), turn_starts)
+    is_question = np.maximum.reduceat(asks, turn_starts)
+
+    def of_neighbour(values: Floats, step: int) -> Floats:
+        """For each turn, the value of the turn that is `step` further in the same burst, or 0."""
+        at = np.minimum(np.searchsorted(turns, turns + step), len(turns) - 1)
+        is_neighbour = (turns[at] == turns + step) & (burst_of_turn[at] == burst_of_turn)
+        return np.where(is_neighbour, values[at], 0)
+
+    strength_before = of_neighbour(strength, -1)
+    by_turn = {
+        "after_hit": strength_before,
+        "after_stronger_hit": np.maximum(strength_before - strength, 0),
+        "after_question": of_neighbour(strength * is_question, -1),
+        "two_after_hit": of_neighbour(strength, -2),
+        "before_hit": of_neighbour(strength, 1),
+    }
+    burst_size = threads.burst_start[bursts + 1] - threads.burst_start[bursts]
+    by_burst = {
+        "alone": burst_size == 1,
+        "burst_size": np.log(burst_size),
+        "burst_best": np.maximum.reduceat(strength, burst_starts),
+        "burst_total": np.log1p(np.add.reduceat(np.expm1(strength), burst_starts)),
+        "burst_words": np.maximum.reduceat(np.maximum.reduceat(words, turn_starts), burst_starts),
+    }
+    by_turn |= {name: values[burst_of_turn] for name, values in by_burst.items()}
+    return {name: values[turn_of_candidate] for name, values in by_turn.items()}

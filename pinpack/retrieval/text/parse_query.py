@@ -1,0 +1,158 @@
+"""Reading a query: whom and which days it names, and what is left for each search leg."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import date
+
+from pinpack.retrieval.text.code_query import CodeQuery, is_long, question_of, read_code_query
+from pinpack.retrieval.text.intent import Intent, intent_of, is_framing
+from pinpack.retrieval.text.query_dates import Period, named_periods
+from pinpack.retrieval.text.terms import Sparse, identifier_terms, query_vector, terms_of, tokens_of
+
+_NAME_PART = re.compile(r"[^\W\d_]{3,}")
+_WORD = re.compile(r"\w[\w.@-]*\w(?:['’]s\b)?")
+_COUNT_OR_BRANCH = re.compile(r"(?i)(?<= )\d{1,3}(?= )|\bon (?:the |this )?(?:main|master|trunk)\b|\bbranch\b")
+_ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date|month|year|time))\b", re.IGNORECASE)
+# People say each other's names, not their own. A name still counts a little, for "the mail to Ann".
+_NAME_WEIGHT = 0.1
+
+Names = Mapping[str, tuple[str, ...]]
+"""From a word to the authors whom it can stand for."""
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedQuery:
+    text: str
+    terms: Sparse
+    meaning: str
+    """The text to embed. A named author becomes "I", as in what that author wrote."""
+    identifiers: Sparse
+    identifier_share: float
+    """How much of the query is identifiers."""
+    authors: frozenset[str]
+    periods: list[Period]
+    asks_when: bool
+    question: str
+    """The part of the text that says what is asked."""
+    intent: Intent
+    telling_words: dict[str, int]
+    """The words that name its topic, each with the term that a text which has the word must have."""
+    code: CodeQuery | None
+    """None where there is no repository to ask."""
+
+
+def names_of(authors: Iterable[str]) -> Names:
+    """An author goes by the whole name, and by each capitalised part of it."""
+    names: dict[str, tuple[str, ...]] = {}
+    for author in authors:
+        words = author.replace(",", " ").split()
+        parts = [word for word in words if word[0].isupper() and _NAME_PART.fullmatch(word)]
+        for word in {author.casefold(), *parts}:
+            names[word] = (*names.get(word, ()), author)
+    return names
+
+
+def parse_query(
+    text: str, names: Names, today: date, years: range, *, reads_dates: bool = True, reads_code: bool = False
+) -> ParsedQuery:
+    periods, undated = named_periods(text, today, years) if reads_dates else ([], text)
+    authors, person_words = _named_authors(undated, names)
+
+    question = question_of(text)
+    intent = _intent(text, question)
+    code = read_code_query(text) if reads_code else None
+
+    terms = dict.fromkeys(query_vector(text), _NAME_WEIGHT)
+    terms |= query_vector(_without(undated, person_words))
+    meaning = _in_first_person(undated, person_words)
+    if code and is_long(text):
+        terms = code.terms
+        meaning = code.prose
+    identifiers_by_token = [identifier_terms(token) for token in tokens_of(text) if terms_of(token)]
+    identifier_count = sum(1 for identifiers in identifiers_by_token if identifiers)
+    return ParsedQuery(
+        text=text,
+        terms=terms,
+        meaning=meaning if query_vector(meaning) else text,
+        identifiers={term: 1.0 for identifiers in identifiers_by_token for term in identifiers},
+        identifier_share=identifier_count / max(len(identifiers_by_token), 1),
+        authors=authors,
+        periods=periods,
+        asks_when=bool(_ASKS_WHEN.match(text)),
+        question=question,
+        intent=intent,
+        code=code,
+        telling_words=_telling_words(
+            _without_counts(undated, intent), person_words, [*sorted(authors), *(code.paths if code else ())]
+        ),
+    )
+
+
+def _intent(text: str, question: str) -> Intent:
+    # The title of a bug report states a fault. Its "test" or "version" doesn't ask for one.
+    if is_long(text) and not question.rstrip().endswith("?"):
+        return Intent.NONE
+    return intent_of(question)
+
+
+def _without_counts(text: str, intent: Intent) -> str:
+    """In "the last 3 commits on the main branch", neither the count nor the branch is a topic."""
+    if Intent.HISTORY not in intent or not intent & (Intent.LATEST | Intent.FIRST):
+        return text
+    return _COUNT_OR_BRANCH.sub(" ", text)
+
+
+def _telling_words(text: str, person_words: set[str], authors_and_paths: list[str]) -> dict[str, int]:
+    for name in authors_and_paths:
+        if not name.isalpha():  # An author such as `billing` is an ordinary word too.
+            text = text.replace(name, " ")
+    words = {}
+    for token in tokens_of(_without(text, person_words)):
+        # The parts of `client.send` or "cross-origin" may well stand apart in a text, but those of a version can't.
+        parts = [token] if any(map(str.isdigit, token)) else re.split(r"[-./:@]", token)
+        for word in map(_without_possessive, parts):
+            terms = terms_of(word)
+            whole = identifier_terms(word)
+            if whole:
+                words[word] = whole[-1]  # The last term of 1.19.0 is also one of v1.19.0.
+            elif terms and not is_framing(word):
+                words[word] = terms[0]
+    return words
+
+
+def _named_authors(text: str, names: Names) -> tuple[frozenset[str], set[str]]:
+    """The authors that `text` names, and those of its words that are people's names.
+
+    An author such as `user` or `billing` is an ordinary word too, so it is no person's name and stays in the query.
+    """
+    words = {_without_possessive(word) for word in _WORD.findall(text)}
+    authors: set[str] = set()
+    for word in words:
+        matching = names.get(word) or names.get(word.casefold(), ())
+        # "Ann Roe" names that author alone, and not every Ann.
+        named_in_full = [author for author in matching if author in text]
+        authors.update(named_in_full or matching)
+    return frozenset(authors), {word for word in words if word in names and word[0].isupper()}
+
+
+def _without(text: str, person_words: set[str]) -> str:
+    return _WORD.sub(lambda found: "" if _without_possessive(found[0]) in person_words else found[0], text)
+
+
+def _in_first_person(text: str, person_words: set[str]) -> str:
+    if not person_words:
+        return text
+
+    def pronoun(found: re.Match[str]) -> str:
+        word = _without_possessive(found[0])
+        if word not in person_words:
+            return found[0]
+        return "I" if word == found[0] else "my"
+
+    # A first and a last name would give two pronouns in a row.
+    return re.sub(r"\bI (?=(?:I|my)\b)", "", _WORD.sub(pronoun, text))
+
+
+def _without_possessive(word: str) -> str:
+    return word.removesuffix("'s").removesuffix("’s")

@@ -1,0 +1,164 @@
+"""Ingest. Files are read in the caller's process, and the `ingest_*` operations store the result, here or remotely."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from pinpack.core.errors import InvalidInput
+from pinpack.core.settings import Settings
+from pinpack.core.validation import Names, check_count, checked_draft
+from pinpack.ingest.prepare.chunking import chunk_draft
+from pinpack.ingest.sync.report import Progress, Report
+from pinpack.ledger.sync.dry_run import DryRun
+from pinpack.ledger.sync.failures import Failure, latest_failures, replace_failures
+from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed, SyncState
+from pinpack.ledger.sync.roots import Place
+from pinpack.ledger.sync.state import LedgerSyncState
+from pinpack.packing.request import MAX_LIMIT
+from pinpack.store.operation import Handle, operation, runs_of_batch
+
+
+class IngestCalls(Handle):
+    def ingest(
+        self,
+        *paths: str | os.PathLike[str],
+        source: str | None = None,
+        readers: Names = None,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        participants_read: bool | None = None,
+        redact: bool = True,
+        encoding: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Report:
+        """Bring the store in line with these files, folders, repositories and IMAP mailboxes.
+
+        `participants_read` makes each mail's participants its readers. `dry_run` reports, and changes nothing.
+        `encoding` names the encoding of files that declare none, where the detected one is wrong.
+        """
+        from pinpack.ingest.sync.options import check_options, resolve_paths
+        from pinpack.ingest.sync.run import Sync
+
+        self._require_role("ingest", "ingest")
+        options = check_options(
+            source=source,
+            readers=readers,
+            include=include,
+            exclude=exclude,
+            participants_read=participants_read,
+            redact=redact,
+            encoding=encoding,
+        )
+        state: SyncState = self._sync_state if self._backend.is_local else _RemoteSyncState(self)
+        settings = Settings.from_environment()
+        roots = resolve_paths(paths, settings)
+        if dry_run:
+            return Sync(DryRun(state), options, settings, progress).run(roots)
+        report = Sync(state, options, settings, progress).run(roots)
+        self.ingest_note_failures(roots, [(path, reason) for path, reason in report.failed])
+        return report
+
+    def watch(
+        self, *paths: str | os.PathLike[str], stop: threading.Event | None = None, **options: Any
+    ) -> Iterator[Report]:
+        """Ingest now and after every change, until `stop` is set. It takes `ingest`'s keywords."""
+        from pinpack.ingest.sources.locations import location_of
+        from pinpack.ingest.sync.options import resolve_paths
+        from pinpack.ingest.sync.watch import changes
+
+        roots = resolve_paths(paths, Settings.from_environment())
+        for _ in changes(roots, self._backend.location, stop or threading.Event()):
+            present = [root for root in roots if location_of(root).exists()]
+            if present:
+                yield self.ingest(*present, **options)
+
+    @operation("ingest")
+    def ingest_places(self) -> list[Place]:
+        """For `ingest`: the paths that it was given before."""
+        return self._sync_state.places()
+
+    @operation("ingest")
+    def ingest_files(self) -> list[KnownFile]:
+        """For `ingest`: the files that it has read."""
+        return self._sync_state.files()
+
+    @operation("ingest")
+    def ingest_swap_places(self, before: list[Place], after: list[Place]) -> bool:
+        """For `ingest`: replace the places, unless they have changed."""
+        if len({place.path for place in after}) < len(after):
+            raise InvalidInput("Two of the places have one path. Give each once.")
+        with _refuse_unstorable():
+            return self._sync_state.swap_places(before, after)
+
+    @operation("ingest", writes=True, runs_of=runs_of_batch)
+    def ingest_apply(self, records: list[FileRecord], done: list[FileFinished], undo: bool = False) -> BatchResult:
+        """For `ingest`: store what files hold, and note those that were read to their end."""
+        for record in records:
+            if record.draft.key is None or record.draft.mode not in ("mirror", "log"):
+                raise InvalidInput("An ingested record needs a key, and the mode mirror or log.")
+        records = [replace(record, draft=checked_draft(record.draft)) for record in records]
+        with _refuse_unstorable():
+            return self._sync_state.apply([*records, *done], undo)
+
+    @operation("ingest")
+    def ingest_release(
+        self, roots: list[str], gone: list[str], distrusted: list[str], rehearsed: Rehearsed | None = None
+    ) -> int:
+        """For `ingest`: retire what no file holds any more."""
+        with _refuse_unstorable():
+            return self._sync_state.release(roots, gone, distrusted, rehearsed)
+
+    @operation("ingest")
+    def ingest_note_failures(self, roots: list[str], failed: list[tuple[str, str]]) -> None:
+        """For `ingest`: keep the path and reason of each failure, in place of the earlier ones under `roots`."""
+        with _refuse_unstorable(), self._local.ledger.database.write_transaction() as transaction:
+            replace_failures(transaction, roots, failed)
+
+    @operation("admin")
+    def ingest_failures(self, *, limit: int = 100) -> list[Failure]:
+        """What the latest ingest of each place could not read, newest first."""
+        with self._local.ledger.database.read_transaction() as transaction:
+            return latest_failures(transaction, check_count(limit, "limit", 1, MAX_LIMIT))
+
+    @property
+    def _sync_state(self) -> LedgerSyncState:
+        return LedgerSyncState(self._local.ledger, chunk_draft, self._caller)
+
+
+@contextmanager
+def _refuse_unstorable() -> Iterator[None]:
+    """JSON can carry numbers and strings that the database can't hold."""
+    try:
+        yield
+    except (OverflowError, UnicodeEncodeError) as error:
+        raise InvalidInput("A number is beyond 64 bits, or a name has a lone surrogate. Correct it.") from error
+
+
+class _RemoteSyncState:
+    """The `SyncState` of a server's store, reached through the `ingest_*` operations."""
+
+    def __init__(self, store: IngestCalls) -> None:
+        self._store = store
+
+    def places(self) -> list[Place]:
+        return self._store.ingest_places()
+
+    def files(self) -> list[KnownFile]:
+        return self._store.ingest_files()
+
+    def swap_places(self, before: Sequence[Place], after: Sequence[Place]) -> bool:
+        return self._store.ingest_swap_places(list(before), list(after))
+
+    def apply(self, steps: Sequence[FileRecord | FileFinished], undo: bool = False) -> BatchResult:
+        records = [step for step in steps if isinstance(step, FileRecord)]
+        done = [step for step in steps if isinstance(step, FileFinished)]
+        return self._store.ingest_apply(records, done, undo)
+
+    def release(
+        self, roots: Sequence[str], gone: Sequence[str], distrusted: Sequence[str], rehearsed: Rehearsed | None = None
+    ) -> int:
+        return self._store.ingest_release(list(roots), list(gone), list(distrusted), rehearsed)
