@@ -1,7 +1,6 @@
 """The catalog and the index of one process, which are brought up to the ledger's head before every use."""
 
 import logging
-import threading
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,6 +12,7 @@ from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.retrieval.errors import IndexFailed, RetrieverClosed
 from pinpack.retrieval.index.follower import Checked, Follower, identity_of
 from pinpack.retrieval.index.protocol import Index, IndexIdentity
+from pinpack.retrieval.turns import Turns
 from pinpack.retrieval.visibility.catalog import Catalog
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class SyncedIndex:
         self._ledger = ledger
         self._history = History(ledger.database)
         self._follower = Follower(index)
-        self._lock = threading.Lock()
+        self._turns = Turns()
         self._is_closed = False
 
     @property
@@ -45,7 +45,7 @@ class SyncedIndex:
 
         If the index fails, it is rebuilt and `work` is done once more. Any other exception leaves the index alone.
         """
-        with self._lock:
+        with self._turns.take():
             if self._is_closed:
                 raise RetrieverClosed
             try:
@@ -72,13 +72,13 @@ class SyncedIndex:
         return self.run(lambda transaction, state: self._follower.check(transaction, state, after))
 
     def rebuild(self) -> None:
-        with self._lock:
+        with self._turns.lock:
             self._discard()
         self.flush()
 
     def close(self) -> None:
         self._is_closed = True
-        with self._lock:
+        with self._turns.lock:
             try:
                 self._follower.flush()
             except (KeyboardInterrupt, SystemExit):

@@ -1,5 +1,9 @@
 """Which failures during a query make the retriever rebuild its index, and which leave the index alone."""
 
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import pinpack
@@ -133,3 +137,26 @@ def test_a_catalog_that_a_bug_left_half_grown_is_loaded_anew(store, rebuilds, mo
     assert sorted(keys(store.search("gateway"))) == ["back", "slow"]
     assert len(store._local.retriever._retriever._synced.catalog.records["time"]) == 2
     assert rebuilds == []
+
+
+def test_searches_that_queue_behind_a_silent_server_fail_together(store, rebuilds, monkeypatch):
+    callers = 4
+    ready = threading.Barrier(callers)
+    waits = []
+
+    def silent(index, *arguments, **options):
+        waits.append(index)
+        time.sleep(1.1)
+        raise pinpack.StoreError("The server is silent.")
+
+    def search():
+        ready.wait()
+        with pytest.raises(pinpack.StoreError, match="silent"):
+            store.search("gateway")
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(callers) as pool:
+        patch.setattr(EdgeIndex, "search", silent)
+        for searching in [pool.submit(search) for _ in range(callers)]:
+            searching.result()
+    assert len(waits) == 1
+    assert keys(store.search("gateway")) == ["slow"]
