@@ -41,7 +41,7 @@ from pinpack.ledger.db.export import Transfer
 from pinpack.ledger.lineage import Edge, Lineage
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.team.api_keys import ApiKey
-from pinpack.ledger.team.audit_log import LoggedPack, Shown
+from pinpack.ledger.team.logged_pack import LoggedPack, Shown
 from pinpack.ledger.team.quotas import Limits
 from pinpack.ledger.team.revert import Reversion
 from pinpack.maintenance.backup import Backup

@@ -18,7 +18,7 @@ from pinpack.backends.json_schema import result_type
 from pinpack.backends.operations import LOCAL_ARGUMENTS, Arguments, Call, Operation
 from pinpack.core.access import Trust
 from pinpack.core.errors import InvalidInput, StoreError, error_from
-from pinpack.core.retry import Backoff, RetryPolicy
+from pinpack.core.retry import Backoff, RetryPolicy, asked_pause_seconds
 
 _log = logging.getLogger("pinpack")
 
@@ -104,8 +104,10 @@ class HttpBackend:
                     raise self._no_answer(operation, error) from error
                 _log.debug("Trying %s again after %s.", operation.name, type(error).__name__)
             else:
-                may_retry = operation.repeatable and response.status_code in _RETRIED_STATUSES
-                if not (may_retry and backoff.pause()):
+                retry_after = response.headers.get("retry-after")
+                was_turned_away = response.status_code == 503 and retry_after is not None
+                may_retry = was_turned_away or (operation.repeatable and response.status_code in _RETRIED_STATUSES)
+                if not (may_retry and backoff.pause(asked_pause_seconds(retry_after))):
                     return response
                 _log.debug("Trying %s again after the status %d.", operation.name, response.status_code)
 

@@ -5,10 +5,10 @@ import atexit
 import os
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from pinpack.backends.admission import charge_call, require_role
 from pinpack.backends.operations import Call, current_call
@@ -29,6 +29,10 @@ Model = str | os.PathLike[str] | None
 _DEFERRED_ENTRIES_FOLDER = "journal-deferred"
 
 
+class BackgroundJob(Protocol):
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class LocalBackend:
     """The parts of an open store. All handles on that store share one `LocalBackend`."""
@@ -44,6 +48,8 @@ class LocalBackend:
     settings: Settings
     open_audit_log: Callable[[], DeferringAuditLog]
     """It caches its result. A `cached_property` would hold a lock meanwhile, which a fork can leave locked for good."""
+    background_jobs: dict[str, BackgroundJob] = field(default_factory=dict)
+    """By name. They are closed before all else."""
 
     is_local = True
 
@@ -81,6 +87,8 @@ class LocalBackend:
         return self
 
     def close(self) -> None:
+        for job in list(self.background_jobs.values()):
+            job.close()
         self.retriever.close()
         self.ledger_database.close()
         self.audit_database.close()
@@ -96,6 +104,8 @@ class LocalBackend:
         if name is not None:
             load_embedder(name, self.settings)  # This comes first, so that a bad name changes nothing.
         start_reindex(self.ledger, name)
+        generation = self.ledger.state().generation
+        self.retriever.refresh(generation)
         self.retriever.wait(progress)
         self.retriever.catch_up()
 

@@ -24,6 +24,18 @@ def named_run(record: Arguments) -> Sequence[object]:
     return [record.get("run")] * (1 + replaced_count)
 
 
+def never(arguments: Arguments) -> bool:
+    return False
+
+
+def always(arguments: Arguments) -> bool:
+    return True
+
+
+def has_query(arguments: Arguments) -> bool:
+    return bool(str(arguments.get("query") or "").strip())
+
+
 def send_unchanged(call: "Call", send: Send) -> Any:
     """The default of `Operation.sender`."""
     return send(call.arguments)
@@ -49,6 +61,8 @@ class Operation:
     """It may take any time, so the client sets no timeout."""
     waits: bool = False
     """It mostly sleeps, so the server runs it on threads that packs and writes don't need."""
+    searches: Callable[[Arguments], bool] = never
+    """Whether a call needs the index or the model. The server keeps such calls from holding up the others."""
     by_get: bool = False
     """The server offers it by GET as well as by POST."""
     sender: Callable[["Call", Send], Any] = send_unchanged

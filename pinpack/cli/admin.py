@@ -36,6 +36,7 @@ def status(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> N
         "head seq": str(state.head_seq),
         "records": f"{state.records:,} current, {plural(state.versions, 'version')}, {plural(state.chunks, 'chunk')}",
         "embedding": backlog,
+        "scrubbing": f"{plural(state.unscrubbed, 'erasure')} to go" if state.unscrubbed else "complete",
         "quarantine": plural(state.quarantined, "write"),
         "packs": f"{state.packs:,} in the log, {state.packed_tokens:,} tokens, from records of {state.drawn_tokens:,}",
         "rules": str(state.rules),

@@ -358,11 +358,15 @@ def bench(
         list[str] | None,
         Option(
             metavar="NAME,...",
-            help="Of stack, lancedb, busy, write, embedding, ingest, repository, start and scale (not by default).",
+            help="Of team, upkeep, start, long, stack, lancedb, busy, write, embedding, ingest, repository and scale "
+            "(not by default).",
         ),
     ] = None,
     chunks: Annotated[
-        list[str] | None, Option(metavar="N,...", help="Store sizes. By default 20000,100000; for scale, 1000000.")
+        list[str] | None,
+        Option(
+            metavar="N,...", help="Store sizes. By default 20000,200000; for lancedb, 20000,100000; for scale, 1000000."
+        ),
     ] = None,
     queries: Annotated[int, Option(min=1, metavar="N", help="The most queries to time in each measurement.")] = 200,
     cache: CacheOption = None,

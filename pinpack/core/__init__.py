@@ -3,6 +3,7 @@
 - `access`: callers, their roles and trust, and who may read a record.
 - `blocks`: the stretches of a text that are shown whole or not at all.
 - `boilerplate`: the signatures, footers and trailers of mails and commit messages.
+- `child_process`: doing a long job in a process of its own.
 - `code_lines`: the lines of source code, with strings and comments masked.
 - `conflicts`: which of two writes to one key wins, by the key's policy.
 - `errors`: every error that Pinpack raises on purpose.

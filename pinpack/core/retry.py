@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 import time
 from dataclasses import dataclass
 
@@ -14,6 +15,11 @@ class RetryPolicy:
     longest_pause_seconds: float = math.inf
     most_pauses: float = math.inf
     deadline_seconds: float = math.inf
+
+
+def asked_pause_seconds(retry_after: str | None) -> float:
+    """The value of a Retry-After header. One that is missing, or is a date, asks for no pause of its own."""
+    return float(retry_after) if retry_after and re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after) else 0
 
 
 class Backoff:

@@ -20,11 +20,16 @@ class Snapshot:
     """A hash of the store's id, model and number of compactions. A snapshot with another hash can't be replayed."""
     head_hash: int = 0
     """A hash of when the record at `head_seq` was written, or 0. It differs if a failover gave the `seq` out again."""
+    urgent_seq: int = 0
+    """The urgent records up to this one had their vectors too. It is 0 unless it is beyond `covered_seq`."""
 
     def __str__(self) -> str:
-        numbers = self.head_seq, self.covered_seq, self.instant_micros, self.rules_version, self.store_hash
-        text = "s" + "-".join(f"{number:x}" for number in numbers)
-        return f"{text}-{self.head_hash:x}" if self.head_hash else text
+        numbers = [self.head_seq, self.covered_seq, self.instant_micros, self.rules_version, self.store_hash]
+        if self.head_hash or self.urgent_seq:
+            numbers.append(self.head_hash)
+        if self.urgent_seq:
+            numbers.append(self.urgent_seq)
+        return "s" + "-".join(f"{number:x}" for number in numbers)
 
     @classmethod
     def parse(cls, text: object) -> "Snapshot":
@@ -36,7 +41,8 @@ class Snapshot:
             snapshot = cls(*numbers)
         except (TypeError, ValueError):
             raise invalid from None
-        if snapshot.covered_seq > snapshot.head_seq or snapshot.instant_micros >= _INSTANT_LIMIT_MICROS:
+        is_ahead = max(snapshot.covered_seq, snapshot.urgent_seq) > snapshot.head_seq
+        if is_ahead or snapshot.instant_micros >= _INSTANT_LIMIT_MICROS:
             raise invalid
         return snapshot
 

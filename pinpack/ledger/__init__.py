@@ -3,7 +3,8 @@
 - `append`: writing a record: permission, defaults, the conflict with the current version, and the rows.
 - `counts`: the numbers that `status` reports.
 - `extraction_state`: which records wait for extraction, and committing what was extracted.
-- `history`: noticing that the ledger has lost commits, as after a failover or a restore.
+- `generations`: noting what an erasure, a compaction or late links changed.
+- `history`: what has become of the ledger since a bookmark, and whether it has lost commits.
 - `index_feed`: what the index reads from the ledger, and the vectors that the ledger keeps for it.
 - `ledger`: opening a ledger, its state and rules, and its transactions.
 - `lineage`: walking a record's links, for `why`.
@@ -12,6 +13,7 @@
 - `read`: reading records on behalf of a caller, with the access check.
 - `rights`: who may change a key, and who may narrow its readers.
 - `rows`: a row of the `records` table, and its conversion to a `Record`.
+- `urgent`: agents' writes that get their vectors ahead of a backlog.
 - `versions`: which versions of a key are in force.
 - `db`: SQLite and PostgreSQL, the schema, and exports. The modules above build on it.
 - `removal`: erasing and compacting.

@@ -31,6 +31,11 @@ DEFAULT_SOURCE = "agents"
 UNKNOWN_AUTHOR = "unknown"
 
 _INSERT_RECORD = f"INSERT INTO records ({COLUMNS}, text) VALUES ({placeholders(len(RecordRow._fields) + 1)})"
+# An id is never given out twice, since an index may still hold the deleted point that had it.
+_INSERT_POINT = (
+    "INSERT INTO points SELECT coalesce((SELECT max(points.id) FROM points WHERE points.id > last_deleted_point), "
+    "last_deleted_point) + 1, ?, ?, ?, ?, ? FROM store WHERE true ON CONFLICT (digest, facet) DO NOTHING"
+)
 _CHUNK_COLUMNS = "position, point, facet, tokens, quoted, locator, line, traits"
 _LINK_COLUMNS = "relation, name, position"
 _FIELDS_SINCE_SCHEMA_1 = tuple(name for name in PLAIN_FIELDS if name not in ("run", "thread", "title", "url"))
@@ -343,11 +348,7 @@ class Appender:
     def _point_of(self, chunk: Chunk, facet: int, seq: int) -> int:
         """Equal chunks share a point, so a new version of a file adds only what changed to the index."""
         text_digest = digest(chunk.context, chunk.text)
-        sql = (
-            "INSERT INTO points SELECT coalesce(max(id), 0) + 1, ?, ?, ?, ?, ? FROM points WHERE true "
-            "ON CONFLICT (digest, facet) DO NOTHING"
-        )
-        self.transaction.execute(sql, (text_digest, facet, seq, chunk.context, chunk.text.encode()))
+        self.transaction.execute(_INSERT_POINT, (text_digest, facet, seq, chunk.context, chunk.text.encode()))
         sql = "SELECT id FROM points WHERE digest = ? AND facet = ?"
         return int(self.transaction.execute(sql, (text_digest, facet)).fetchone()[0])
 

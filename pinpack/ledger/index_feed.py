@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 
 from pinpack.core.records import searched_text
 from pinpack.ledger.db.protocol import Row, Transaction, select_in, select_number
+from pinpack.ledger.generations import Revisions, start_generation
 from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.ledger.rows import LATEST
+from pinpack.ledger.urgent import advance_urgent_seq
 
 _FLOAT32_BYTES = 4
+_POINTS = (
+    "SELECT id, p.digest, facet, context, text, vector FROM points p "
+    "LEFT JOIN vectors v ON v.digest = p.digest AND model = ? WHERE"
+)
 
 
 class PointRow(NamedTuple):
@@ -43,11 +49,16 @@ def texts_of_points(transaction: Transaction, points: Sequence[int]) -> list[tup
 
 
 def read_points(transaction: Transaction, model: str, after: int, upto: int, limit: int) -> list[PointRow]:
-    rows = transaction.execute(
-        "SELECT id, p.digest, facet, context, text, vector FROM points p "
-        "LEFT JOIN vectors v ON v.digest = p.digest AND model = ? WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
-        (model, after, upto, limit),
-    ).fetchall()
+    sql = f"{_POINTS} id > ? AND id <= ? ORDER BY id LIMIT ?"
+    return _point_rows(transaction.execute(sql, (model, after, upto, limit)).fetchall())
+
+
+def points_of_records(transaction: Transaction, model: str, seqs: Sequence[int]) -> list[PointRow]:
+    sql = f"{_POINTS} id IN (SELECT point FROM chunks WHERE seq IN ({{}}))"
+    return _point_rows(select_in(transaction, sql, seqs, model))
+
+
+def _point_rows(rows: Iterable[Row]) -> list[PointRow]:
     return [
         PointRow(point, digest, facet, context, text.decode(), vector)
         for point, digest, facet, context, text, vector in rows
@@ -64,7 +75,9 @@ def digest_of_point(transaction: Transaction, point: int) -> str:
     return bytes(row[0]).hex() if row else ""
 
 
-def keep_vectors(ledger: Ledger, state: State, vectors: Mapping[bytes, bytes], embedded_point: int) -> None:
+def keep_vectors(
+    ledger: Ledger, state: State, vectors: Mapping[bytes, bytes], embedded_point: int, urgent_seq: int = 0
+) -> None:
     """Keep vectors by digest, unless an erasure or a change of model since `state` may have outdated them."""
     with ledger.database.write_transaction(durable=False) as transaction:
         now = read_state(transaction)
@@ -73,6 +86,8 @@ def keep_vectors(ledger: Ledger, state: State, vectors: Mapping[bytes, bytes], e
         rows = [(digest, state.model, vector) for digest, vector in vectors.items()]
         transaction.executemany("INSERT INTO vectors VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
         _advance_embedded_point(transaction, now, embedded_point)
+        if urgent_seq:
+            advance_urgent_seq(transaction, max(now.urgent_seq, now.covered_seq), urgent_seq)
 
 
 def _advance_embedded_point(transaction: Transaction, state: State, upto: int) -> None:
@@ -102,12 +117,11 @@ def kept_dimensions(ledger: Ledger, model: str) -> int | None:
 
 
 def start_reindex(ledger: Ledger, model: str | None) -> None:
-    """Have every process drop its index, and embedding go on from the first point that lacks a vector of the model."""
+    """Have every index be built anew, and embedding go on from the first point that lacks a vector of the model."""
     with ledger.database.write_transaction() as transaction:
-        # A new generation makes derived data start over. No row is deleted, so `scrubbed` keeps pace with it.
-        transaction.execute(
-            "UPDATE store SET model = coalesce(?, model), erasures = erasures + 1, scrubbed = scrubbed + 1", (model,)
-        )
+        keeps_model = model in (None, read_state(transaction).model)
+        start_generation(transaction, Revisions() if keeps_model else None, leaves_traces=False)
+        transaction.execute("UPDATE store SET model = coalesce(?, model), urgent_seq = 0", (model,))
         transaction.execute(
             "UPDATE store SET embedded_point = (SELECT coalesce(max(id), 0) FROM points WHERE points.id < "
             "(SELECT coalesce(min(p.id), ?) FROM points p WHERE NOT EXISTS "
@@ -196,4 +210,20 @@ def read_growth(transaction: Transaction, after_seq: int, upto_seq: int) -> Grow
         chunks=select(chunk_columns, "chunks WHERE seq > ? AND seq <= ? ORDER BY seq, position"),
         echoes=select(EchoColumns._fields, "echoes WHERE known_at > ? AND known_at <= ?"),
         links=select(LinkColumns._fields, "links WHERE seq > ? AND seq <= ? ORDER BY seq"),
+    )
+
+
+def read_growth_at(transaction: Transaction, seqs: Iterable[int]) -> Growth:
+    """The records and links that these `seq` have now, in order. Chunks and echoes are left out: they never change."""
+    ordered = sorted(seqs)
+
+    def select(columns: Sequence[str], table: str) -> list[Row]:
+        sql = f"SELECT {', '.join(columns)} FROM {table} WHERE seq IN ({{}}) ORDER BY seq"
+        return list(select_in(transaction, sql, ordered))
+
+    return Growth(
+        records=select(RecordColumns._fields, "records"),
+        chunks=[],
+        echoes=[],
+        links=select(LinkColumns._fields, "links"),
     )

@@ -17,6 +17,7 @@ from pinpack.ledger.append import Appender
 from pinpack.ledger.db.migrations import migrate
 from pinpack.ledger.db.protocol import Database, Transaction
 from pinpack.ledger.read import ReadTransaction
+from pinpack.ledger.urgent import note_if_urgent
 
 _PAGE_ROWS = 5000
 
@@ -29,21 +30,27 @@ class State(NamedTuple):
     head_seq: int
     rules_version: int
     generation: int
-    """Grows with each erasure, compaction, reindex and import. Whatever is derived from the ledger then starts over."""
+    """Grows with each erasure, compaction, reindex and import. See `generations`."""
     scrubbed: int
     """The value of `generation` up to which the database's files are known to be clean."""
     compactions: int
     embedded_point: int
     """Every point up to this one has its vector."""
+    urgent_seq: int
+    """Every urgent record up to this one has all its vectors."""
     covered_seq: int
     """Every record up to this one has all its vectors."""
     head_written: int | None
     """When the record at `head_seq` was written. None if there is no such record."""
 
+    def has_vectors_of(self, covered_seq: int, urgent_seq: int) -> bool:
+        """Whether embedding is as far as it was at a snapshot. A reindex can take it back."""
+        return covered_seq <= self.covered_seq and urgent_seq <= max(self.urgent_seq, self.covered_seq)
+
 
 # `generation` is stored in the column `erasures`.
 _STATE = (
-    "SELECT id, model, head_seq, rules_version, erasures, scrubbed, compactions, embedded_point, "
+    "SELECT id, model, head_seq, rules_version, erasures, scrubbed, compactions, embedded_point, urgent_seq, "
     "coalesce((SELECT first_seq - 1 FROM points WHERE points.id > embedded_point ORDER BY points.id LIMIT 1), "
     "head_seq), (SELECT written FROM records WHERE seq = head_seq) FROM store"
 )
@@ -82,7 +89,8 @@ class Ledger:
                 return
         with database.write_transaction() as transaction:
             transaction.execute(
-                "INSERT INTO store SELECT ?, ?, 0, 0, 0, 0, 0, 0 WHERE NOT EXISTS (SELECT 1 FROM store)",
+                "INSERT INTO store (id, model, head_seq, rules_version, erasures, scrubbed, compactions, "
+                "embedded_point) SELECT ?, ?, 0, 0, 0, 0, 0, 0 WHERE NOT EXISTS (SELECT 1 FROM store)",
                 (_new_store_id(), model),
             )
 
@@ -143,7 +151,10 @@ class Ledger:
 
     def append(self, caller: Caller, entries: Sequence[Entry]) -> list[Receipt]:
         with self.appending(caller) as appender:
-            return [appender.append(entry) for entry in entries]
+            after_seq = appender.head_seq
+            receipts = [appender.append(entry) for entry in entries]
+            note_if_urgent(appender.transaction, entries, after_seq)
+            return receipts
 
     @contextmanager
     def read_transaction(self, caller: Caller, snapshot: Snapshot | None = None) -> Iterator[ReadTransaction]:

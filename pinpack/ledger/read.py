@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, islice
 
 from pinpack.core.access import Caller, may_read, rules_admit
@@ -14,9 +14,15 @@ from pinpack.ledger.db.protocol import Row, Transaction, select_in
 from pinpack.ledger.rows import COLUMNS, RecordRow
 from pinpack.ledger.versions import current_row, leading_row, settled_seq, versions_of
 
-_CURRENT_SEQ = "(SELECT seq FROM records c WHERE c.key = r.key AND outcome != 'lost' ORDER BY seq DESC LIMIT 1)"
-_WITH_TEXT = f"SELECT {COLUMNS}, {_CURRENT_SEQ} AS current_seq, text FROM records r WHERE "
-_WITHOUT_TEXT = f"SELECT {COLUMNS}, {_CURRENT_SEQ} AS current_seq, NULL FROM records r WHERE "
+_LAST_SEQ = "(SELECT max(seq) FROM records c WHERE c.key = r.key)"
+_WITH_TEXT = f"SELECT {COLUMNS}, {_LAST_SEQ} AS last_seq, text FROM records r WHERE "
+_WITHOUT_TEXT = f"SELECT {COLUMNS}, {_LAST_SEQ} AS last_seq, NULL FROM records r WHERE "
+# This steps from key to key in the index, and so passes over their many versions.
+_STANDING_KEYS = (
+    "WITH RECURSIVE found (name) AS (SELECT min(key) FROM records WHERE standing = 1 UNION ALL "
+    "SELECT (SELECT min(key) FROM records WHERE standing = 1 AND key > name) FROM found WHERE name IS NOT NULL) "
+    "SELECT name FROM found WHERE name IS NOT NULL"
+)
 _MAY_BE_IN_FORCE = "outcome IN ('won', 'contested')"
 _PAGE_ROWS = 200
 
@@ -70,7 +76,13 @@ class ReadTransaction:
 
     def standing(self, run: str | None) -> list[Record]:
         """The current standing records of the whole store and of `run`."""
-        found = self._select("standing = 1 AND seq <= ? AND (run IS NULL OR run = ?)", self.head_seq, run)
+        sql = f"{_WITH_TEXT} key = ? AND seq BETWEEN ? AND ? AND standing = 1 AND {_MAY_BE_IN_FORCE}"
+        sql += " AND (run IS NULL OR run = ?)"
+        rows = []
+        for (key,) in self.transaction.execute(_STANDING_KEYS).fetchall():
+            first_seq = settled_seq(self.transaction, key, self.head_seq)
+            rows += self.transaction.execute(sql, (key, first_seq, self.head_seq, run)).fetchall()
+        found = self._readable_records(sorted(rows))
         return [record for record in found if record.status in IN_FORCE]
 
     def chunks(self, wanted: Sequence[tuple[int, int]]) -> dict[tuple[int, int], tuple[Record, Chunk]]:
@@ -153,14 +165,16 @@ class ReadTransaction:
 
     def _check_access(self, rows: list[Row]) -> Iterator[tuple[RecordRow, Record]]:
         barred = self._with_unmet_needs(rows)
+        current_at = cache(partial(current_row, self.transaction))
+        settled_at = cache(partial(settled_seq, self.transaction))
         for values in rows:
             row = RecordRow._make(values[:-2])
-            current_seq, text = values[-2:]
-            now = row if current_seq == row.seq else current_row(self.transaction, row.key)
-            then = now if current_seq <= self.head_seq else current_row(self.transaction, row.key, self.head_seq)
+            last_seq, text = values[-2:]
+            now = row if last_seq == row.seq and row.outcome != "lost" else current_at(row.key)
+            then = now if now is None or now.seq <= self.head_seq else current_at(row.key, self.head_seq)
             if now is None or then is None or row.seq in barred or not self._may_read(row, then, now):
                 continue
-            disputed = then.outcome == "contested" and row.seq >= settled_seq(self.transaction, row.key, then.seq)
+            disputed = then.outcome == "contested" and row.seq >= settled_at(row.key, then.seq)
             yield row, row.record(text.decode() if text else "", then, self.instant_micros, disputed=disputed)
 
     def _with_unmet_needs(self, rows: list[Row]) -> set[int]:

@@ -8,17 +8,31 @@ from collections.abc import Sequence
 
 from pinpack.core.conflicts import Verdict, decide
 from pinpack.core.rules import Rules
-from pinpack.ledger.db.protocol import Transaction, select_number
+from pinpack.ledger.db.protocol import Transaction
 from pinpack.ledger.rows import COLUMNS, LATEST, RecordRow, text_of
 
 _SETTLING = ("won", "retired")
 """A version with one of these outcomes ends all the versions before it."""
 
 
+def _last_with(*outcomes: str) -> str:
+    """SQL for the last version of a key that has one of these outcomes. Each look takes the key and a head.
+
+    It takes one look for each outcome among the later versions, and one at the first, however many there are.
+    """
+    later = "(SELECT max(seq) FROM records WHERE key = ? AND seq <= ? AND version > 1 AND outcome = '{}')"
+    candidates = [*map(later.format, outcomes), "(SELECT min(seq) FROM records WHERE key = ? AND seq <= ?)"]
+    listed = ", ".join(f"'{outcome}'" for outcome in outcomes)
+    return f"FROM records WHERE seq IN ({', '.join(candidates)}) AND outcome IN ({listed}) ORDER BY seq DESC LIMIT 1"
+
+
+_CURRENT_ROW = f"SELECT {COLUMNS} {_last_with(*_SETTLING, 'contested')}"
+_SETTLED_SEQ = f"SELECT seq {_last_with(*_SETTLING)}"
+
+
 def current_row(transaction: Transaction, key: str, head_seq: int = LATEST) -> RecordRow | None:
     """The key's current version as of `head_seq`. It may have expired, or mark a removal."""
-    sql = f"SELECT {COLUMNS} FROM records WHERE key = ? AND seq <= ? AND outcome != 'lost' ORDER BY seq DESC LIMIT 1"
-    row = transaction.execute(sql, (key, head_seq)).fetchone()
+    row = transaction.execute(_CURRENT_ROW, (key, head_seq) * 4).fetchone()
     return RecordRow._make(row) if row else None
 
 
@@ -29,8 +43,8 @@ def versions_of(transaction: Transaction, key: str) -> list[RecordRow]:
 
 def settled_seq(transaction: Transaction, key: str, head_seq: int) -> int:
     """The `seq` of the key's last winner or removal, which is where an open contest starts. 0 if there is none."""
-    sql = "SELECT coalesce(max(seq), 0) FROM records WHERE key = ? AND seq <= ? AND outcome IN ('won', 'retired')"
-    return select_number(transaction, sql, key, head_seq)
+    row = transaction.execute(_SETTLED_SEQ, (key, head_seq) * 3).fetchone()
+    return row[0] if row else 0
 
 
 def leading_row(transaction: Transaction, current: RecordRow, instant_micros: int) -> RecordRow:

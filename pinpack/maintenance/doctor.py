@@ -18,7 +18,7 @@ from pinpack.core.validation import draft_from
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ledger.db.integrity import breaches, touch_audit_log, touch_ledger
 from pinpack.ledger.db.protocol import Transaction, Undo
-from pinpack.ledger.index_feed import delete_vectors, last_point, read_points, start_reindex
+from pinpack.ledger.index_feed import delete_vectors, last_point, read_points
 from pinpack.ledger.ledger import State, read_state
 from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.maintenance.forget import DAMAGED_JOURNAL_PREFIX, finish_erasure, is_erasing
@@ -160,8 +160,7 @@ def _check_vectors(backend: LocalBackend) -> Iterator[_Fault]:
 
     def embed_again() -> str:
         delete_vectors(ledger, state.model, wrong)
-        start_reindex(ledger, None)
-        backend.retriever.wait()
+        backend.reindex(None, None)
         return "Embedding has caught up again."
 
     with ledger.database.read_transaction() as transaction:

@@ -6,46 +6,55 @@ import os
 import shutil
 import threading
 import time
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import cast
 
 from pinpack.backends.local import LocalBackend
 from pinpack.core.access import Caller
 from pinpack.core.errors import NotFound, StoreError
 from pinpack.core.processes import lock_holders
-from pinpack.core.waiting import Wait, Watch, promptly
+from pinpack.core.waiting import Wait, Watch, abandoned_on, promptly, require_wanted
 from pinpack.ledger.removal import erase as erasure
-from pinpack.ledger.team.audit_log import Erased
+from pinpack.ledger.team.blanking import Blanking
 
 DAMAGED_JOURNAL_PREFIX = "damaged-journal-"
 _LOCK_POLL_SECONDS = 0.02
+# Erasures that don't wait often come in a row, and those of this many seconds share their first scrub.
+_GATHER_SECONDS = 1.0
 _FIRST_RETRY_SECONDS = 30.0
 _LONGEST_RETRY_SECONDS = 3600.0
-
-_RETRY_THREADS: "weakref.WeakKeyDictionary[LocalBackend, threading.Thread]" = weakref.WeakKeyDictionary()
 
 log = logging.getLogger("pinpack")
 
 
-def erase(backend: LocalBackend, caller: Caller, selectors: Mapping[str, str]) -> int:
-    def erase_from_audit_log(records: list[Erased]) -> None:
-        backend.audit_log.erase(records, selectors, by_owner=caller.is_owner)
+def erase(backend: LocalBackend, caller: Caller, selectors: Mapping[str, str], *, wait: bool = True) -> int:
+    """The records are gone from every answer at the commit. With `wait`, this returns when their bytes are too."""
+
+    def erase_from_audit_log(blanking: Blanking) -> None:
+        backend.audit_log.erase(blanking)
         _delete_damaged_audit_logs(backend)
 
+    scrubber = _scrubber_of(backend)
+    scrub = scrubber.scrub if wait else scrubber.scrub_soon
     with erasure_lock(backend, fcntl.LOCK_SH):
         try:
             erased = erasure.erase(backend.ledger, caller, selectors, erase_from_audit_log)
         except NotFound:
-            _scrub(backend)  # This may be the second try of a call that failed after its rows had gone.
+            scrub()  # This may be the second try of a call that failed after its rows had gone.
             raise
-        _scrub(backend)
+        scrub()
     return erased
 
 
 def finish_erasure(backend: LocalBackend) -> None:
     with erasure_lock(backend, fcntl.LOCK_SH):
-        _scrub(backend)
+        _scrubber_of(backend).scrub()
+
+
+def leave_unscrubbed(backend: LocalBackend) -> None:
+    """Let the store close without the scrub that an erasure has left for later. The next opener does it."""
+    _scrubber_of(backend).close(finish=False)
 
 
 def resume_erasure(backend: LocalBackend) -> None:
@@ -57,7 +66,7 @@ def resume_erasure(backend: LocalBackend) -> None:
     try:
         if is_erasing(backend):
             with promptly(), erasure_lock(backend, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                _scrub(backend)
+                _scrubber_of(backend).scrub()
     except BlockingIOError:
         log.debug("An erasure or a backup is under way, so the store is opened without scrubbing it.")
     except StoreError as error:
@@ -112,43 +121,86 @@ def _delete_damaged_audit_logs(backend: LocalBackend) -> None:
             raise StoreError(f"{aside} can't be deleted: {error}. Move it away, and try again.") from error
 
 
-def _scrub(backend: LocalBackend) -> None:
-    if not is_erasing(backend):
-        return
-    try:
-        backend.retriever.catch_up()  # This rebuilds the index without the erased points.
+class _Scrubber:
+    """Removes the traces of erasures from the files of one open store, at once or in the background."""
+
+    def __init__(self, backend: LocalBackend) -> None:
+        self.pid = os.getpid()
+        self._backend = backend
+        self._scrubbing = threading.Lock()
+        self._starting = threading.Lock()
+        self._is_running = False
+        self._thread: threading.Thread | None = None
+        self._closing = threading.Event()
+        self._abandoned = threading.Event()
+
+    def scrub(self) -> None:
+        """One scrub serves all that was erased before it began. So a caller that has queued may find its own done."""
+        ledger = self._backend.ledger
+        wanted = ledger.state().generation
+        with self._scrubbing:
+            state = ledger.state()
+            if state.scrubbed >= min(wanted, state.generation):
+                return
+            try:
+                self._scrub_files(state.generation)
+            except StoreError as error:
+                self._start(_FIRST_RETRY_SECONDS)  # A server may stay open for months, and nobody may read the error.
+                raise StoreError(
+                    f"Records were erased, but traces of them are still in the store's files. {error} "
+                    "Then run `pinpack doctor`, which removes the traces."
+                ) from error
+
+    def scrub_soon(self) -> None:
+        self._start(0)
+
+    def close(self, *, finish: bool = True) -> None:
+        """Wait for a scrub that is due. One that has failed before is left to the next opener."""
+        if not finish:
+            self._abandoned.set()
+        self._closing.set()
+        if self._thread and self.pid == os.getpid():
+            self._thread.join()
+
+    def _scrub_files(self, generation: int) -> None:
+        backend = self._backend
+        backend.retriever.refresh(generation)
+        backend.audit_log.finish_blanking()
         backend.audit_database.scrub()
-        erasure.finish_erasure(backend.ledger)
-    except StoreError as error:
-        _retry_later(backend)
-        raise StoreError(
-            f"Records were erased, but traces of them are still in the store's files. {error} "
-            "Then run `pinpack doctor`, which removes the traces."
-        ) from error
+        backend.ledger.database.scrub()
+        erasure.note_scrubbed(backend.ledger, generation)
+
+    def _start(self, pause_seconds: float) -> None:
+        with self._starting:
+            if self._is_running:
+                return
+            thread = threading.Thread(target=self._run, args=(pause_seconds,), name="pinpack-scrub", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError as error:
+                log.debug("The scrub is left to the next opener, since Python starts no more threads: %s", error)
+                return
+            self._thread = thread
+            self._is_running = True
+
+    def _run(self, pause_seconds: float) -> None:
+        while not (pause_seconds and self._closing.wait(pause_seconds)):
+            try:
+                # The lock also keeps a process that opens the store from taking the scrub for one that was cut short.
+                with abandoned_on(self._abandoned), erasure_lock(self._backend, fcntl.LOCK_SH):
+                    self._closing.wait(0 if pause_seconds else _GATHER_SECONDS)
+                    require_wanted()
+                    self.scrub()
+                with self._starting:
+                    self._is_running = is_erasing(self._backend)
+                    if not self._is_running:
+                        return
+                pause_seconds = 0
+            except StoreError as error:
+                log.log(logging.DEBUG if self._abandoned.is_set() else logging.WARNING, "%s", error)
+                pause_seconds = min(max(2 * pause_seconds, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
 
 
-def _retry_later(backend: LocalBackend) -> None:
-    """A server may stay open for months, and nobody may have read the error."""
-    running = _RETRY_THREADS.get(backend)
-    if running and running.is_alive():
-        return
-    thread = threading.Thread(target=_retry, args=(backend,), name="pinpack-scrub", daemon=True)
-    _RETRY_THREADS[backend] = thread
-    try:
-        thread.start()
-    except RuntimeError as error:
-        log.debug("The erasure is left to the next opener, since Python starts no more threads: %s", error)
-
-
-def _retry(backend: LocalBackend) -> None:
-    pause_seconds = _FIRST_RETRY_SECONDS
-    while True:
-        time.sleep(pause_seconds)
-        if not backend.is_open:
-            return
-        try:
-            finish_erasure(backend)
-            return
-        except StoreError as error:
-            log.log(logging.WARNING if backend.is_open else logging.DEBUG, "%s", error)
-        pause_seconds = min(2 * pause_seconds, _LONGEST_RETRY_SECONDS)
+def _scrubber_of(backend: LocalBackend) -> _Scrubber:
+    """A forked child gets its own, since its parent's threads and locks are of no use to it."""
+    return cast(_Scrubber, backend.background_jobs.setdefault(f"scrub {os.getpid()}", _Scrubber(backend)))

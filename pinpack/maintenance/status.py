@@ -31,6 +31,8 @@ class Status:
     packed_tokens: int
     drawn_tokens: int
     """The size of the whole records that the packs drew from."""
+    unscrubbed: int = 0
+    """Erasures and compactions whose traces are still in the files."""
 
 
 def status_of(backend: LocalBackend) -> Status:
@@ -53,4 +55,5 @@ def status_of(backend: LocalBackend) -> Status:
             packs=packs,
             packed_tokens=packed_tokens,
             drawn_tokens=drawn_tokens,
+            unscrubbed=state.generation - state.scrubbed,
         )

@@ -16,8 +16,10 @@ from pinpack.core.pack_delimiters import FOOTER
 _BLANK_GLYPHS = "\u115f\u1160\u3164\uffa0\u2800\ufffc\U00013441\U00013442\U0001d159"
 # These look like an equals sign, and Unicode's compatibility forms don't say so.
 _LIKE_EQUALS = "\u02ed\u1400\u2261\u2550\u268c\u2e40\u30a0\ua4ff\ua78a\U0001f7f0"
-# Any character beyond ASCII could, but for those of Chinese, Japanese and Korean.
-_LIKE_A_LETTER = "[^\x00-\x7f\u3040-\u9fff\uac00-\ud7af]"
+# Any character beyond ASCII could look like a letter, but for those of Chinese, Japanese and Korean. `_has_words`
+# replaces these first, since a pattern that names their ranges for each letter takes half a second to compile.
+_LIKE_A_LETTER = "[^\x00-\x7f]"
+_CJK = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _BEFORE_FOOTER = re.compile(rf"(?<!\\)(?={re.escape(FOOTER.strip())})")
 
@@ -116,7 +118,13 @@ def _passes_for_a_line(line: str) -> bool:
 
 def _has_words(pattern: re.Pattern[str], reading: str) -> bool:
     """A word without any ASCII letter is one of another script, and no imitation."""
-    return any(re.search("[A-Za-z]", found["words"]) for found in pattern.finditer(reading))
+    without_cjk = _CJK.sub(_ascii_stand_in, reading)
+    return any(re.search("[A-Za-z]", found["words"]) for found in pattern.finditer(without_cjk))
+
+
+def _ascii_stand_in(character: re.Match[str]) -> str:
+    """A character of a word, or a separator, that is in none of the pack's phrases."""
+    return "_" if character[0].isalnum() else ";"
 
 
 def _reading_of(text: str) -> str:

@@ -22,7 +22,7 @@ _TOKENS_PER_HIT = 20
 def find_candidates(backend: LocalBackend, caller: Caller, request: PackRequest, snapshot: Snapshot) -> Recall | None:
     """None when the index can't be searched. The pack is still made then, since its pins don't need the index."""
     if not request.query.strip():
-        return Recall([], snapshot.covered_seq)
+        return Recall([], snapshot.covered_seq, snapshot.urgent_seq)
     is_replay = request.snapshot is not None
     query = Query.at(
         snapshot,

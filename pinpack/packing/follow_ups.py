@@ -8,7 +8,9 @@ from pinpack.core.errors import Forbidden, NotFound
 from pinpack.core.records import Record
 from pinpack.core.visibility import IN_FORCE
 from pinpack.ledger.read import ReadTransaction
-from pinpack.ledger.team.audit_log import ERASED, AuditLog, LoggedPack, Shown
+from pinpack.ledger.team.audit_log import AuditLog
+from pinpack.ledger.team.blanking import ERASED
+from pinpack.ledger.team.logged_pack import LoggedPack, Shown
 from pinpack.packer.notices import Notice, NoticeKind
 from pinpack.packer.pieces import Earlier, Piece
 from pinpack.packing.request import PackRequest

@@ -4,7 +4,7 @@ from pinpack.backends.local import LocalBackend
 from pinpack.core import times
 from pinpack.core.access import Caller
 from pinpack.core.tokens import count_tokens
-from pinpack.ledger.team.audit_log import LoggedPack, Shown
+from pinpack.ledger.team.logged_pack import LoggedPack, Shown
 from pinpack.ledger.team.quotas import limits_on
 from pinpack.packer.pack import Pack
 from pinpack.packer.pieces import Entry, Layout

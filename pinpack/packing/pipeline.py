@@ -31,7 +31,7 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
     # 3. Candidates. Retrieval ranks chunks, and says how many of the vectors it could use.
     recall = find_candidates(backend, caller, request, snapshot)
     if recall is not None:
-        snapshot = replace(snapshot, covered_seq=recall.covered_seq)
+        snapshot = replace(snapshot, covered_seq=recall.covered_seq, urgent_seq=recall.urgent_seq)
 
     with backend.ledger.read_transaction(caller, snapshot) as ledger:
         # 4. Pieces. The text of pins, standing records and hits is read, with access checked once more.

@@ -11,7 +11,8 @@ def take_snapshot(state: State, replayed: Snapshot | None = None, min_seq: int |
     if replayed is None:
         now_micros = times.to_micros(times.now())
         hashes = _store_hash(state), head_hash_of(state.id, state.head_written)
-        snapshot = Snapshot(state.head_seq, state.covered_seq, now_micros, state.rules_version, *hashes)
+        urgent_seq = state.urgent_seq if state.urgent_seq > state.covered_seq else 0
+        snapshot = Snapshot(state.head_seq, state.covered_seq, now_micros, state.rules_version, *hashes, urgent_seq)
     else:
         require_replayable(state, replayed)
         snapshot = replayed
@@ -30,7 +31,7 @@ def require_replayable(state: State, snapshot: Snapshot) -> None:
             "That snapshot is of another store, or from before a compaction or a change of model, or before an ingest "
             "added links to stored commits. Ask without it."
         )
-    if snapshot.covered_seq > state.covered_seq:
+    if not state.has_vectors_of(snapshot.covered_seq, snapshot.urgent_seq):
         raise SnapshotGone("Some of that snapshot's vectors are not in the store just now. Call wait() and try again.")
 
 

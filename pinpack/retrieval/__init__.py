@@ -5,6 +5,7 @@
 - `retriever`: answers queries, in the one process that holds the index.
 - `synced_index`: keeps the catalog and the index in step with the ledger, under one lock.
 - `turns`: that lock, whose queue fails as one when a server is silent.
+- `rebuilder`: builds a new index beside the one in use, and swaps the two.
 - `errors`: the two exceptions that steer retrieval and never reach a user.
 - `text`: terms, names and dates in queries and chunks.
 - `visibility`: which chunks a caller may recall.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pinpack.core.errors import PinpackError
+from pinpack.core.errors import PinpackError, StoreError
 
 # These come of a wrong call or of the state of the process, which a new index wouldn't mend.
 _NO_FAULT_OF_THE_INDEX = (ArithmeticError, AttributeError, IndexError, KeyError, MemoryError, NameError, TypeError)
@@ -16,10 +16,15 @@ class RetrieverClosed(Exception):
 class IndexFailed(Exception):
     """The index can't be trusted any more, and must be rebuilt from the ledger."""
 
-    @property
-    def is_of_the_disk(self) -> bool:
-        """Whether the system refused a read or a write. Rust words that as "(os error 28)"."""
-        return isinstance(self.__cause__, OSError) or "(os error " in str(self)
+
+def build_error(failure: IndexFailed) -> StoreError:
+    """What the user is told when even a new index fails."""
+    # Rust words a refused read or write as "(os error 28)".
+    if isinstance(failure.__cause__, OSError) or "(os error " in str(failure):
+        remedy = "Check the free space and the permissions of the store, and run `pinpack doctor`"
+    else:
+        remedy = "Run `pinpack doctor`, and report this as a bug if it finds no cause"
+    return StoreError(f"The index can't be built: {failure}. {remedy}.")
 
 
 @contextmanager

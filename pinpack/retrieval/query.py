@@ -25,6 +25,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
     rules_version: int
     depth: int
     """How many chunks each search leg contributes."""
+    urgent_seq: int = 0
     run: str | None = None
     """The run whose scratch records may be recalled."""
     is_replay: bool = False
@@ -38,6 +39,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
         return cls(
             head_seq=snapshot.head_seq,
             covered_seq=snapshot.covered_seq,
+            urgent_seq=snapshot.urgent_seq,
             instant_micros=snapshot.instant_micros,
             rules_version=snapshot.rules_version,
             **fields,
@@ -80,6 +82,7 @@ class Recall(Struct, frozen=True):
     hits: list[Hit]
     """The hits, best first."""
     covered_seq: int
+    urgent_seq: int = 0
     exact: bool = True
     degraded: bool = False
     """Most of what was searched had no vector, or the query had none."""

@@ -6,39 +6,39 @@ from typing import TypeVar
 
 from pinpack.core.errors import PinpackError, StoreError
 from pinpack.ledger.db.protocol import Transaction
-from pinpack.ledger.history import History
-from pinpack.ledger.index_feed import read_growth
-from pinpack.ledger.ledger import Ledger, State, read_state
-from pinpack.retrieval.errors import IndexFailed, RetrieverClosed
-from pinpack.retrieval.index.follower import Checked, Follower, identity_of
-from pinpack.retrieval.index.protocol import Index, IndexIdentity
+from pinpack.ledger.history import Head, read_head
+from pinpack.ledger.ledger import Ledger, State
+from pinpack.retrieval.errors import IndexFailed, RetrieverClosed, build_error, index_call
+from pinpack.retrieval.index.follower import Checked, Follower
+from pinpack.retrieval.index.protocol import Index
 from pinpack.retrieval.turns import Turns
-from pinpack.retrieval.visibility.catalog import Catalog
+from pinpack.retrieval.visibility.catalog_follower import CatalogFollower
+from pinpack.retrieval.visibility.view_cache import ViewCache
 
 T = TypeVar("T")
-
-_BATCH_RECORDS = 50_000
 
 log = logging.getLogger("pinpack")
 
 
 class SyncedIndex:
-    """One lock guards the catalog and the index. Use `catalog`, `index` and `vector_point` only inside `run`."""
+    """One lock guards the catalog and the index. Use `views`, `index` and `follower` only inside `run`."""
 
     def __init__(self, ledger: Ledger, index: Index) -> None:
         self.index = index
-        self.catalog = Catalog()
-        self._catalog_identity: IndexIdentity | None = None
+        self.follower = Follower(index)
+        local_index = self.follower.local_index
+        self._catalog = CatalogFollower(local_index.catalog_file if local_index else None)
         self._ledger = ledger
-        self._history = History(ledger.database)
-        self._follower = Follower(index)
         self._turns = Turns()
         self._is_closed = False
 
     @property
-    def vector_point(self) -> int:
-        """The last point that has its dense vector in the index."""
-        return self._follower.checkpoint.vector_point
+    def views(self) -> ViewCache:
+        return self._catalog.views
+
+    @property
+    def last_point(self) -> int:
+        return self._catalog.catalog.last_point
 
     def run(self, work: Callable[[Transaction, State], T]) -> T:
         """Do `work` under the lock, on an index that holds every acknowledged write.
@@ -55,21 +55,34 @@ class SyncedIndex:
             try:
                 return self._attempt(work)
             except IndexFailed as failure:
-                if failure.is_of_the_disk:
-                    remedy = "Check the free space and the permissions of the store, and run `pinpack doctor`"
-                else:
-                    remedy = "Run `pinpack doctor`, and report this as a bug if it finds no cause"
-                raise StoreError(f"The index can't be built: {failure}. {remedy}.") from failure
+                raise build_error(failure) from failure
 
     def maintain(self) -> bool:
         """Do one short step of the index's upkeep. Return False if none was due."""
-        return self.run(lambda transaction, state: self._update(self._follower.maintain))
+        return self.run(lambda transaction, state: self._update(self.follower.maintain))
 
     def flush(self) -> None:
-        self.run(lambda transaction, state: self._update(self._follower.flush))
+        self.run(lambda transaction, state: self._update(self.follower.flush))
 
     def check(self, after: int) -> Checked:
-        return self.run(lambda transaction, state: self._follower.check(transaction, state, after))
+        return self.run(lambda transaction, state: self.follower.check(transaction, state, after))
+
+    def is_older_than(self, generation: int) -> bool:
+        """Whether the index may have traces of what was erased up to this generation."""
+        return self.run(
+            lambda _, state: self.follower.checkpoint.identity.generation < min(generation, state.generation)
+        )
+
+    def swap(self, swap_files: Callable[[], None]) -> None:
+        """Carry on from the files that `swap_files` puts in place. The catalog stays as it is."""
+
+        def swap(transaction: Transaction, state: State) -> None:
+            self.follower.open_again()
+            with index_call():
+                swap_files()
+
+        self.run(swap)
+        self.run(lambda transaction, state: None)
 
     def rebuild(self) -> None:
         with self._turns.lock:
@@ -77,10 +90,14 @@ class SyncedIndex:
         self.flush()
 
     def close(self) -> None:
+        """Leave the files so that the next holder opens them quickly."""
         self._is_closed = True
         with self._turns.lock:
             try:
-                self._follower.flush()
+                self.follower.flush()
+                self._catalog.save()
+                self.follower.pack()
+                self.follower.flush()
             except (KeyboardInterrupt, SystemExit):
                 raise
             except BaseException as error:  # A panic in Qdrant's Rust code is no Exception.
@@ -90,10 +107,10 @@ class SyncedIndex:
     def _attempt(self, work: Callable[[Transaction, State], T]) -> T:
         # Each attempt reads the ledger anew, since another replica may have dropped a shared index after an erasure.
         with self._ledger.database.read_transaction() as transaction:
-            state = read_state(transaction)
+            head = read_head(self._ledger.database, transaction)
             try:
-                self._update(lambda: self._catch_up(transaction, state))
-                return work(transaction, state)
+                self._update(lambda: self._catch_up(head))
+                return work(transaction, head.state)
             except IndexFailed:
                 self._discard()
                 raise
@@ -113,22 +130,10 @@ class SyncedIndex:
                 "report this as a bug if it finds no damage."
             ) from error
 
-    def _catch_up(self, transaction: Transaction, state: State) -> None:
-        if not self._history.follow(transaction, state):
-            log.warning("The ledger has lost commits, as after a failover or a restore. The index is rebuilt from it.")
-            self._discard()
-        identity = identity_of(state)
-        if identity != self._catalog_identity:
-            self.catalog = Catalog()
-            self._catalog_identity = identity
-        while self.catalog.head_seq < state.head_seq:
-            upto_seq = min(self.catalog.head_seq + _BATCH_RECORDS, state.head_seq)
-            growth = read_growth(transaction, self.catalog.head_seq, upto_seq)
-            self._catalog_identity = None  # An error leaves the catalog half grown. It is then loaded anew.
-            self.catalog.extend(growth, upto_seq)
-            self._catalog_identity = identity
-        self._follower.catch_up(transaction, state, self.catalog.last_point, self._history.bookmark)
+    def _catch_up(self, head: Head) -> None:
+        self._catalog.catch_up(head)
+        self.follower.catch_up(head, self.last_point)
 
     def _discard(self) -> None:
-        self._catalog_identity = None
-        self._follower.discard()
+        self._catalog.discard()
+        self.follower.discard()

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from typing import Any
 
-import anyio
 import msgspec
 from fastapi import FastAPI, Request, Response
 from opentelemetry.trace import TracerProvider
@@ -18,7 +17,7 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
 from pinpack.backends.json_schema import arguments_from
-from pinpack.backends.operations import OPERATIONS, Operation
+from pinpack.backends.operations import OPERATIONS, Arguments, Operation
 from pinpack.core.errors import InvalidInput, NotFound, PinpackError
 from pinpack.core.validation import check_name
 from pinpack.core.waiting import Abandoned, abandoned_on
@@ -26,6 +25,7 @@ from pinpack.packer.pack import Pack
 from pinpack.server.auth import handle_for
 from pinpack.server.errors import problem_response
 from pinpack.server.inspector_routes import inspector_routes
+from pinpack.server.lanes import Lane, Lanes
 from pinpack.server.mcp import McpEndpoint
 from pinpack.server.openapi import openapi_document
 from pinpack.server.telemetry import Telemetry
@@ -36,8 +36,8 @@ _log = logging.getLogger("pinpack")
 
 MAX_BODY_BYTES = 64_000_000
 _MAX_IDEMPOTENCY_KEY_CHARS = 200
-_THREADS_FOR_WAITING_CALLS = 200
-_THREADS_FOR_CHANGING_CALLS = 40
+# A larger body takes so long to parse that it would hold up the event loop.
+_SMALL_BODY_BYTES = 16_000
 _CLIENT_CLOSED_REQUEST = 499
 
 
@@ -46,19 +46,11 @@ def create_app(store: Store, tracer_provider: TracerProvider | None = None) -> F
     app = FastAPI(docs_url=None, redoc_url=None, redirect_slashes=False)
     app.openapi = cache(lambda: openapi_document(list(OPERATIONS.values())))  # type: ignore[method-assign]
     telemetry = Telemetry(store, tracer_provider)
-    # Calls that mostly wait have threads of their own, so that they can't use up those of packs and writes.
-    waiting_threads = anyio.CapacityLimiter(_THREADS_FOR_WAITING_CALLS)
-    # So have those that may wait for the write lock, which leaves the default threads to packs and other reads.
-    changing_threads = anyio.CapacityLimiter(_THREADS_FOR_CHANGING_CALLS)
+    lanes = Lanes()
     for operation in OPERATIONS.values():
-        threads = None
-        if operation.waits:
-            threads = waiting_threads
-        elif operation.role != "read":
-            threads = changing_threads
         methods = ["POST", "GET"] if operation.by_get else ["POST"]
-        app.add_route(f"/v1/{operation.name}", _endpoint(store, operation, telemetry, threads), methods)
-    app.router.routes.append(Route("/mcp", McpEndpoint(store, telemetry, MAX_BODY_BYTES), methods=["POST"]))
+        app.add_route(f"/v1/{operation.name}", _endpoint(store, operation, telemetry, lanes), methods)
+    app.router.routes.append(Route("/mcp", McpEndpoint(store, telemetry, lanes, MAX_BODY_BYTES), methods=["POST"]))
     app.router.routes += inspector_routes()
 
     @app.get("/healthz")
@@ -85,9 +77,9 @@ def create_app(store: Store, tracer_provider: TracerProvider | None = None) -> F
 
 
 def _endpoint(
-    store: Store, operation: Operation, telemetry: Telemetry, threads: anyio.CapacityLimiter | None
+    store: Store, operation: Operation, telemetry: Telemetry, lanes: Lanes
 ) -> Callable[[Request], Awaitable[Response]]:
-    def run(handle: Store, request: Request, body: bytes, unwanted: threading.Event) -> bytes:
+    def run(handle: Store, request: Request, arguments: Arguments, unwanted: threading.Event) -> bytes:
         idempotency_key = request.headers.get("idempotency-key")
         if idempotency_key:
             check_name(idempotency_key, "Idempotency-Key")
@@ -96,7 +88,7 @@ def _endpoint(
         method = getattr(handle, operation.name)
         # A call that can't be repeated, such as an erasure, is carried through even if its client has gone.
         with abandoned_on(unwanted if operation.repeatable else None):
-            result = method(**_arguments(operation, request, body))
+            result = method(**arguments)
         if isinstance(result, Pack):
             telemetry.packed(result)
         return _encode(result)
@@ -105,14 +97,17 @@ def _endpoint(
         try:
             with telemetry.call(operation.name, request.headers):
                 # The caller is checked first, so that a stranger can't make the server read a large body.
-                handle = await anyio.to_thread.run_sync(handle_for, store, request)
+                handle = await lanes.reading.run(partial(handle_for, store, request))
                 body = await _read_body(request)
-                call = partial(run, handle, request, body)
+                parse = partial(_arguments, operation, request, body)
+                arguments = parse() if len(body) <= _SMALL_BODY_BYTES else await lanes.reading.run(parse)
+                call = partial(run, handle, request, arguments)
+                lane = lanes.of(operation, arguments)
                 answer = None
-                if operation.waits and threads and threads.available_tokens < 1:
-                    answer = await _answer_at_hand(call)
+                if operation.waits and lane.is_busy:
+                    answer = await _answer_at_hand(call, lanes.reading)
                 if answer is None:
-                    answer = await _run_while_wanted(call, request, threads)
+                    answer = await _run_while_wanted(call, request, lane)
         except (ClientDisconnect, Abandoned):
             _log.debug("The client of a call of %s went away.", operation.name)
             return Response(status_code=_CLIENT_CLOSED_REQUEST)
@@ -125,27 +120,25 @@ def _endpoint(
     return endpoint
 
 
-async def _answer_at_hand(call: Callable[[threading.Event], bytes]) -> bytes | None:
+async def _answer_at_hand(call: Callable[[threading.Event], bytes], lane: Lane) -> bytes | None:
     """Try the call without letting it wait, so that it needn't queue behind those that do. None if it has to wait."""
     no_waiting = threading.Event()
     no_waiting.set()
     try:
-        return await anyio.to_thread.run_sync(call, no_waiting)
+        return await lane.run(partial(call, no_waiting))
     except Abandoned:
         _log.debug("A call has to wait, and queues for a thread.")
         return None
 
 
-async def _run_while_wanted(
-    call: Callable[[threading.Event], bytes], request: Request, threads: anyio.CapacityLimiter | None
-) -> bytes:
+async def _run_while_wanted(call: Callable[[threading.Event], bytes], request: Request, lane: Lane) -> bytes:
     """Run the call on a thread, and end its waits if the client hangs up. The request's body must have been read."""
     hung_up = threading.Event()
     # After the body, the only message that can come is that of a disconnect.
     disconnect = asyncio.ensure_future(request.receive())
     disconnect.add_done_callback(lambda _: hung_up.set())
     try:
-        return await anyio.to_thread.run_sync(call, hung_up, limiter=threads)
+        return await lane.run(partial(call, hung_up))
     finally:
         disconnect.cancel()
 

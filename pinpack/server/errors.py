@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from pinpack.core import errors
+from pinpack.server.lanes import RETRY_SECONDS, Overloaded
 
 MEDIA_TYPE = "application/problem+json"
 _STATUS: dict[type[errors.PinpackError], int] = {
@@ -40,9 +41,12 @@ class Problem:
 def problem_response(
     error: errors.PinpackError, status: int | None = None, headers: dict[str, str] | None = None
 ) -> Response:
+    headers = dict(headers or {})
+    if isinstance(error, Overloaded):
+        headers["Retry-After"] = str(RETRY_SECONDS)
+        error = errors.StoreError(str(error))
     name = type(error).__name__
     status = status or _STATUS.get(type(error), 500)
-    headers = dict(headers or {})
     if isinstance(error, errors.LimitExceeded):
         headers["Retry-After"] = str(error.retry_after or _FALLBACK_RETRY_SECONDS)
     if status == 401:

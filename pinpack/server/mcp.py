@@ -1,15 +1,18 @@
 """MCP over streamable HTTP. Nothing is kept between requests, so any replica can answer any of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
+from pinpack.backends.operations import OPERATIONS, Arguments
 from pinpack.mcp.agent import Agent, agent_on
 from pinpack.mcp.server import server_of
 from pinpack.server.auth import authenticate
+from pinpack.server.lanes import Lanes
 from pinpack.server.telemetry import Telemetry
 from pinpack.store import Store
 
@@ -22,17 +25,23 @@ class McpEndpoint:
 
     store: Store
     telemetry: Telemetry
+    lanes: Lanes
     max_body_bytes: int
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        agent = await anyio.to_thread.run_sync(self._agent, request)
-        server = server_of(agent, lambda tool: self.telemetry.call(f"mcp_{tool}", request.headers))
+        agent = await self.lanes.reading.run(partial(self._agent, request))
+        server = server_of(agent, lambda tool: self.telemetry.call(f"mcp_{tool}", request.headers), self._run)
         transport = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=self.max_body_bytes
         )
         async with transport.run():
             await transport.handle_request(scope, receive, send)
+
+    async def _run(self, tool: str, arguments: Arguments, answer: Callable[[], str]) -> str:
+        """A tool takes the lane of the operation that has its name."""
+        lane = self.lanes.of(OPERATIONS[tool], arguments) if tool in OPERATIONS else self.lanes.reading
+        return await lane.run(answer)
 
     def _agent(self, request: Request) -> Agent:
         handle = authenticate(self.store, request)

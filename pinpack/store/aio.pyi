@@ -21,7 +21,7 @@ from pinpack.ledger.sync.failures import Failure
 from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed
 from pinpack.ledger.sync.roots import Place
 from pinpack.ledger.team.api_keys import ApiKey
-from pinpack.ledger.team.audit_log import LoggedPack
+from pinpack.ledger.team.logged_pack import LoggedPack
 from pinpack.ledger.team.quotas import Limits
 from pinpack.ledger.team.revert import Reversion
 from pinpack.maintenance.backup import Backup
@@ -102,11 +102,18 @@ class AsyncStore:
         """Keep a JSON value for one run. Only that run's packs recall it."""
 
     async def forget(
-        self, key: str | None = None, *, author: str | None = None, run: str | None = None, source: str | None = None
+        self,
+        key: str | None = None,
+        *,
+        author: str | None = None,
+        run: str | None = None,
+        source: str | None = None,
+        wait: bool = True,
     ) -> int:
         """Erase the versions that match all that is given, and what was derived from them, from every file.
 
-        Returns how many there were.
+        Returns how many there were. With `wait=False` it returns as soon as no answer has them, and the files are
+        scrubbed in the background.
         """
 
     async def ingest(

@@ -60,6 +60,7 @@ class _Flags(TypedDict, total=False):
     repeatable: bool
     slow: bool
     waits: bool
+    searches: Callable[[Arguments], bool]
     by_get: bool
     sender: Callable[[Call, Send], Any]
     defines_record: bool

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from pinpack.backends.operations import always, has_query
 from pinpack.core.access import UNTRUSTED
 from pinpack.core.errors import InvalidInput, NotFound, unknown_key
 from pinpack.core.line_ranges import parse_lines
@@ -53,7 +54,7 @@ class Changes:
 
 
 class ReadingCalls(Handle):
-    @operation()
+    @operation(searches=always)
     def search(
         self,
         query: str,
@@ -89,7 +90,7 @@ class ReadingCalls(Handle):
         }
         return run_search(self._local, self._caller, search_request_from(keywords, self._ranking))
 
-    @operation(sender=send_pack)
+    @operation(sender=send_pack, searches=has_query)
     def pack(
         self,
         query: str = "",
@@ -247,7 +248,7 @@ class ReadingCalls(Handle):
         """Return when everything written so far is embedded."""
         self._local.retriever.wait(progress)
 
-    @operation()
+    @operation(searches=always)
     def check_model(self) -> None:
         """Load the store's model now, and raise `ModelError` if that fails. Writes alone never need it."""
         load_embedder(self._local.ledger.state().model, self._local.settings)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pinpack.backends.operations import always
 from pinpack.core import times
 from pinpack.core.access import OWNER, REVIEWER, TRUSTED, TRUSTS, Role, Trust
 from pinpack.core.errors import Forbidden, InvalidInput, NotFound
@@ -12,7 +13,8 @@ from pinpack.core.validation import check_caller_name, check_count, check_member
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ledger.team import api_keys, quarantine, quotas
 from pinpack.ledger.team.api_keys import ApiKey
-from pinpack.ledger.team.audit_log import ERASED, LoggedPack, caller_of
+from pinpack.ledger.team.blanking import ERASED
+from pinpack.ledger.team.logged_pack import LoggedPack, caller_of
 from pinpack.ledger.team.quotas import Limits
 from pinpack.ledger.team.revert import Reversion, revert
 from pinpack.maintenance.forget import erase
@@ -139,7 +141,7 @@ class TeamCalls(ReadingCalls):
         until = None if before is None else times.parse_time(before, "before")
         return self._local.audit_log.entries(where, until, check_count(limit, "limit", 1, MAX_LIMIT))
 
-    @operation("admin")
+    @operation("admin", searches=always)
     def replay(self, pack_id: str, *, explain: bool = False) -> Pack:
         """A logged pack again, as its caller got it, less what has since been erased or revoked."""
         found = self._local.audit_log.entries({"id": check_name(pack_id, "pack_id")})

@@ -105,17 +105,24 @@ class WritingCalls(ReadingCalls):
 
     @operation("write", repeatable=False, slow=True)
     def forget(
-        self, key: str | None = None, *, author: str | None = None, run: str | None = None, source: str | None = None
+        self,
+        key: str | None = None,
+        *,
+        author: str | None = None,
+        run: str | None = None,
+        source: str | None = None,
+        wait: bool = True,
     ) -> int:
         """Erase the versions that match all that is given, and what was derived from them, from every file.
 
-        Returns how many there were.
+        Returns how many there were. With `wait=False` it returns as soon as no answer has them, and the files are
+        scrubbed in the background.
         """
         given = {"key": key, "author": author, "run": run, "source": source}
         selectors = {field: check_name(value, field) for field, value in given.items() if value is not None}
         if not selectors:
             raise InvalidInput("Say what to forget: a key, or an author, a run or a source.")
-        return erase(self._local, self._caller, selectors)
+        return erase(self._local, self._caller, selectors, wait=bool(wait))
 
     def _append(self, entries: list[Entry]) -> list[Receipt]:
         request_key = request_idempotency_key.get()

@@ -17,8 +17,11 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import pinpack
+from pinpack.core.retry import Backoff
 from pinpack.core.waiting import require_wanted
+from pinpack.retrieval.ipc.shared_retriever import SharedRetriever
 from pinpack.server import app as server_app
+from pinpack.server import lanes
 from tests.support.builders import put, served
 from tests.support.faults import until
 from tests.support.in_process_cli import printed_by
@@ -105,7 +108,7 @@ def were_abandoned(url, call, count):
 
 def test_long_polls_hold_up_no_answer_and_end_when_their_clients_hang_up(store, monkeypatch):
     polling = threading.Event()
-    monkeypatch.setattr(server_app, "_THREADS_FOR_WAITING_CALLS", 1)
+    monkeypatch.setitem(lanes.THREADS, "waiting", 1)
     monkeypatch.setattr("pinpack.store.read.require_wanted", lambda: polling.set() or require_wanted())
     store.write("One.")
     with served(store) as url, pinpack.open(url) as remote:
@@ -125,7 +128,7 @@ def test_writes_that_wait_for_the_lock_hold_up_no_pack_and_end_when_their_client
 
     monkeypatch.setattr("pinpack.core.waiting.require_wanted", noting_the_thread)
     monkeypatch.setattr("pinpack.core.waiting._PATIENCE_SECONDS", 600)
-    writes = server_app._THREADS_FOR_CHANGING_CALLS
+    writes = lanes.THREADS["changing"]
     with store._local.ledger.database.write_transaction():
         with ExitStack() as clients:
             for _ in range(writes):
@@ -134,6 +137,45 @@ def test_writes_that_wait_for_the_lock_hold_up_no_pack_and_end_when_their_client
             assert httpx.post(f"{url}/v1/pack", json={"min_seq": 1}, trust_env=False, timeout=30).is_success
         until(lambda: were_abandoned(url, "write", writes))
     assert store.write("The first").seq == 1
+
+
+def test_searches_hold_up_no_other_call_and_too_many_are_turned_away(store, monkeypatch):
+    searching = threading.Event()
+    may_answer = threading.Event()
+    recall = SharedRetriever.recall
+
+    def slow_recall(*arguments):
+        searching.set()
+        assert may_answer.wait(60)
+        return recall(*arguments)
+
+    monkeypatch.setattr(SharedRetriever, "recall", slow_recall)
+    monkeypatch.setitem(lanes.THREADS, "searching", 1)
+    monkeypatch.setattr(lanes, "MOST_QUEUED", 0)
+    with served(store) as url, pinpack.open(url) as remote, unanswered(url, "search", query="gateway"):
+        assert searching.wait(60)
+        remote.write("The gateway is slow.", key="k")
+        assert remote.get("k").text in remote.pack(min_seq=1).text
+        assert httpx.get(f"{url}/healthz", trust_env=False).is_success
+
+        refusal = httpx.post(f"{url}/v1/pack", json={"query": "gateway"}, trust_env=False)
+        assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+        assert refusal.json()["title"] == "StoreError"
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "search"}}
+        answer = httpx.post(f"{url}/mcp", json=call, headers={"Accept": "application/json"}, trust_env=False)
+        assert "too many calls" in answer.text
+
+        pauses = []
+        pause = Backoff.pause
+
+        def end_the_search_and_pause(backoff, asked_seconds):
+            pauses.append(asked_seconds)
+            may_answer.set()
+            return pause(backoff)
+
+        monkeypatch.setattr(Backoff, "pause", end_the_search_and_pause)
+        assert remote.search("gateway")[0].key == "k"
+        assert set(pauses) == {1}
 
 
 def test_retry_seconds_bounds_the_wait_for_a_server_that_is_down():

@@ -95,7 +95,7 @@ def test_a_replica_notices_a_failover_that_lost_commits(postgres, postgres_url, 
             relay.cut()
 
             assert answers(replica) == expected
-            assert caplog.text.count("has lost commits") == 1
+            assert caplog.text.count("so the index is rebuilt") == 1
             assert replica.pack("walrus", snapshot=early.snapshot).text == early.text
             with pytest.raises(pinpack.SnapshotGone, match="failover"):
                 replica.pack("zeppelin", snapshot=lost.snapshot)

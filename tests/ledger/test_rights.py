@@ -5,7 +5,7 @@ import logging
 import pytest
 
 import pinpack
-from pinpack.ledger.team.audit_log import ERASED
+from pinpack.ledger.team.blanking import ERASED
 from tests.support.builders import keys, put
 
 pytestmark = pytest.mark.every_backend

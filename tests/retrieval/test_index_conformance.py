@@ -19,6 +19,7 @@ from qdrant_client.http.exceptions import ResponseHandlingException
 import pinpack
 from pinpack.core.retry import RetryPolicy
 from pinpack.core.settings import Settings
+from pinpack.ledger.history import read_head
 from pinpack.ledger.index_feed import last_point
 from pinpack.ledger.ledger import read_state
 from pinpack.retrieval.index import edge, server_connection
@@ -220,7 +221,7 @@ def test_checkpoints_and_collections_are_stored_as_released_indexes_have_them(re
         assert collections(client, "5e1f") == ["pinpack-5e1f-2-f85d69dc"]
         assert json.loads(client.get_collection("pinpack-5e1f-2-f85d69dc").config.metadata["mark"]) == expected
     else:
-        expected["compressed_point"] = 0
+        expected |= {"compressed_point": 0, "packed_point": 0}
     assert json.loads((tmp_path / "a" / "mark.json").read_text()) == expected
 
 
@@ -277,7 +278,7 @@ def test_two_followers_share_a_collection_and_the_second_uploads_nothing(replica
     def follow(follower):
         with store._backend.ledger.database.read_transaction() as transaction:
             state = read_state(transaction)
-            follower.catch_up(transaction, state, last_point(transaction))
+            follower.catch_up(read_head(store._backend.ledger.database, transaction), last_point(transaction))
             assert follower.check(transaction, state, 0).wrong_points == 0
             assert follower.check(transaction, state, 10**6).fault is None
         follower.flush()

@@ -43,7 +43,7 @@ def raising(error):
 @pytest.mark.parametrize(
     ("step", "error"),
     [
-        ("build_view", IndexError("a bug")),
+        ("Retriever._view", IndexError("a bug")),
         ("parse_in", ValueError("a bug")),
         ("parse_in", ConnectionResetError("a bug")),
         ("rank", Panic("a bug")),
@@ -100,7 +100,7 @@ def test_only_a_failure_of_the_disk_is_blamed_on_it(store, rebuilds, monkeypatch
 @pytest.mark.parametrize(
     ("step", "error"),
     [
-        ("synced_index.read_growth", ValueError("a bug")),
+        ("visibility.catalog_follower.read_growth", ValueError("a bug")),
         ("index.follower.read_points", RuntimeError("a bug")),
         ("index.follower.point_vector", ValueError("a bug")),
         ("index.edge._sparse", TypeError("a bug")),
@@ -135,7 +135,7 @@ def test_a_catalog_that_a_bug_left_half_grown_is_loaded_anew(store, rebuilds, mo
         with pytest.raises(pinpack.StoreError, match="ValueError: a bug"):
             store.search("gateway")
     assert sorted(keys(store.search("gateway"))) == ["back", "slow"]
-    assert len(store._local.retriever._retriever._synced.catalog.records["time"]) == 2
+    assert len(store._local.retriever._retriever._synced._catalog.catalog.records["time"]) == 2
     assert rebuilds == []
 
 

@@ -50,7 +50,8 @@ def serve() -> None:
     Path(sys.argv[1]).write_bytes(pickle.dumps(work()))
 
 
-def run(command: Sequence[str | Path], stdin: bytes = b"", **environment: str) -> None:
+def run(command: Sequence[str | Path], stdin: bytes = b"", **environment: str) -> bytes:
+    """Return what the command printed."""
     done = subprocess.run(command, input=stdin, capture_output=True, env=os.environ | environment)
     if done.returncode:
         last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
@@ -58,6 +59,7 @@ def run(command: Sequence[str | Path], stdin: bytes = b"", **environment: str) -
         raise BenchFailed(
             f"A measurement ended with status {done.returncode}: {cause}. Mend that, or choose others with --only."
         )
+    return done.stdout
 
 
 def seconds_of(work: Callable[[], object]) -> float:

@@ -1,47 +1,30 @@
-"""The chunks, vectors and questions that every system is given."""
+"""A workspace of all the sets' records, and the synthetic copies that fill a store beyond the real ones."""
 
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from pinpack.core.errors import InvalidInput
-from pinpack.core.hashing import digest
 from pinpack.core.records import Chunk, Entry, searched_text
 from pinpack.core.tokens import count_tokens
 from pinpack.core.validation import draft_from
 from pinpack.evals.bench.child import WARM_UP
 from pinpack.evals.datasets.types import Fields, QuestionSet
-from pinpack.evals.disk_cache import vectors_of
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ingest.prepare.mentions import links_of
-from pinpack.ingest.sync.report import Progress
-from pinpack.retrieval.embedders import DEFAULT_MODEL, Vector
+from pinpack.retrieval.embedders import Vector
 
 AGENT = "bench-agent"
 GROUP = "platform"
-_OTHER_GROUP = "finance"  # Every second thread is for this group, so that the agent's reads are filtered.
+OTHER_GROUP = "finance"  # Every second thread is for this group, so that the agent's reads are filtered.
 BUDGET_TOKENS = 2000
-_BLOCK_CHUNKS = 250
 _SWAPPED_SHARE = 0.25
 # The noise's length. A variation's cosine with its original is then about 0.86, as a paraphrase's is.
 _NOISE = 0.6
-
-
-class Shape(NamedTuple):
-    """The size of synthetic records: the least chunks in a record, and the most words in a chunk."""
-
-    least_chunks: int
-    most_words: int | None
-
-
-LIKE_THE_REAL = Shape(least_chunks=1, most_words=None)
-SHORT = Shape(least_chunks=8, most_words=24)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +36,7 @@ class Embedded:
 class BenchData:
     """The records of all sets, as one workspace in a seeded order. A smaller size is the start of a larger one."""
 
-    def __init__(self, sets: Sequence[QuestionSet], cache: Path) -> None:
-        self._cache = cache
+    def __init__(self, sets: Sequence[QuestionSet]) -> None:
         self._evidence: dict[str, set[str]] = {}  # By the question's text.
         threads: dict[str, list[Fields]] = defaultdict(list)
         for question_set in sets:
@@ -87,7 +69,7 @@ class BenchData:
         return self._entries[:record_count]
 
     def texts(self, chunks: int) -> list[str]:
-        return [searched_text(chunk.context, chunk.text) for entry in self.real(chunks) for chunk in entry.chunks]
+        return texts_of(self.real(chunks))
 
     def questions(self, chunks: int, wanted: int) -> list[str]:
         """`wanted` questions and the warm-up's. Those that the agent can answer come first, so that packs fill."""
@@ -98,75 +80,78 @@ class BenchData:
         texts.sort(key=lambda text: readable.isdisjoint(self._evidence[text]))
         return texts[: WARM_UP + wanted]
 
-    def vectors(self, chunks: int, progress: Progress) -> Vector:
-        """The vectors of the real chunks. They are cached in blocks, which the sizes share."""
-        texts = self.texts(chunks)
-        blocks = []
-        for start in range(0, len(texts), _BLOCK_CHUNKS):
-            block = texts[start : start + _BLOCK_CHUNKS]
-            blocks.append(vectors_of(block, DEFAULT_MODEL, self._cache, digest(*block).hex(), lambda done, of: None))
-            progress(start + len(block), len(texts))
-        return np.concatenate(blocks)
 
-    def embedded(self, chunks: int, shape: Shape, vectors: Vector) -> Iterator[Embedded]:
-        """The real records, and then as many variations of them as it takes."""
-        entries = self.real(chunks)
-        ends = np.cumsum([len(entry.chunks) for entry in entries])
-        real = list(map(Embedded, entries, np.split(vectors, ends[:-1])))
-        chunks_left = chunks
-        for record in chain(real, _variations(real, shape)):
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """The start of `data`, as a store of `size` chunks."""
+
+    data: BenchData
+    size: int
+
+    def real(self) -> list[Entry]:
+        return self.data.real(self.size)
+
+    def embedded(self, entries: Sequence[Entry], vectors: Vector) -> Iterator[Embedded]:
+        """The real records, and then as many copies of them as it takes."""
+        real = paired(entries, vectors)
+        variations = Variations(real)
+        copies = (variations.copy(record, lap) for lap in count(1) for record in real)
+        chunks_left = self.size
+        for record in chain(real, copies):
             yield record
             chunks_left -= len(record.entry.chunks)
             if chunks_left <= 0:
                 return
 
 
+class Variations:
+    """Makes copies of real records, with some words swapped and with noise in their vectors."""
+
+    def __init__(self, real: Sequence[Embedded]) -> None:
+        self._rng = np.random.default_rng(0)
+        # The list keeps repeated words, so that swaps keep the words' frequencies.
+        self._words = [word for record in real for word in record.entry.draft.text.split()]
+
+    def copy(self, record: Embedded, number: int) -> Embedded:
+        """Copies with one `number` share a thread if their originals do."""
+        chunks = tuple(map(self._varied, record.entry.chunks))
+        draft = record.entry.draft
+        text = "".join(chunk.text for chunk in chunks)
+        thread = f"{draft.thread}~{number}" if draft.thread else None
+        draft = replace(draft, text=text, key=f"{draft.key}~{number}", thread=thread)
+        entry = Entry(replace(draft, links=links_of(draft, chunks)), chunks)
+        return Embedded(entry, self._with_noise(record.vectors))
+
+    def _varied(self, chunk: Chunk) -> Chunk:
+        words = chunk.text.split()
+        swaps = 1 + int(len(words) * _SWAPPED_SHARE)
+        for position_draw, word_draw in self._rng.random((swaps, 2)).tolist():
+            position = int(position_draw * len(words))
+            # Assigning to a slice works for a chunk without words too.
+            words[position : position + 1] = [self._words[int(word_draw * len(self._words))]]
+        text = " ".join(words) + "\n\n"
+        return replace(chunk, text=text, tokens=count_tokens(text))
+
+    def _with_noise(self, vectors: Vector) -> Vector:
+        """Each row of the result has a length of 1."""
+        noise = self._rng.standard_normal(vectors.shape, np.float32) * (_NOISE / vectors.shape[1] ** 0.5)
+        noisy: Vector = vectors + noise
+        noisy /= np.linalg.norm(noisy, axis=1, keepdims=True)
+        return noisy
+
+
+def texts_of(entries: Sequence[Entry]) -> list[str]:
+    return [searched_text(chunk.context, chunk.text) for entry in entries for chunk in entry.chunks]
+
+
+def paired(entries: Sequence[Entry], vectors: Vector) -> list[Embedded]:
+    """`vectors` has a row for each chunk of the entries."""
+    ends = np.cumsum([len(entry.chunks) for entry in entries])
+    return list(map(Embedded, entries, np.split(vectors, ends[:-1])))
+
+
 def _with_readers(threads: Sequence[Sequence[Fields]]) -> Iterator[Fields]:
     for number, thread in enumerate(threads):
-        group = _OTHER_GROUP if number % 2 else GROUP
+        group = OTHER_GROUP if number % 2 else GROUP
         for record in thread:
             yield {**record, "readers": [group]}
-
-
-def _variations(real: Sequence[Embedded], shape: Shape) -> Iterator[Embedded]:
-    """Endless copies of the real records, with some words swapped and with noise in their vectors."""
-    rng = np.random.default_rng(0)
-    # The list keeps repeated words, so that swaps keep the words' frequencies.
-    words = [word for record in real for word in record.entry.draft.text.split()]
-    chunks: list[Chunk] = []
-    vectors: list[Vector] = []
-    for lap in count(1):
-        for record in real:
-            chunks += [_varied(chunk, words, shape, rng) for chunk in record.entry.chunks]
-            vectors.append(record.vectors)
-            if len(chunks) < shape.least_chunks:
-                continue
-            yield Embedded(_varied_entry(record.entry, chunks, lap), _with_noise(np.concatenate(vectors), rng))
-            chunks = []
-            vectors = []
-
-
-def _varied_entry(original: Entry, chunks: Sequence[Chunk], lap: int) -> Entry:
-    draft = original.draft
-    text = "".join(chunk.text for chunk in chunks)
-    thread = f"{draft.thread}~{lap}" if draft.thread else None
-    draft = replace(draft, text=text, key=f"{draft.key}~{lap}", thread=thread)
-    return Entry(replace(draft, links=links_of(draft, chunks)), tuple(chunks))
-
-
-def _with_noise(vectors: Vector, rng: np.random.Generator) -> Vector:
-    """Changes `vectors` in place, and leaves each row with a length of 1."""
-    vectors += rng.standard_normal(vectors.shape, np.float32) * (_NOISE / vectors.shape[1] ** 0.5)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors
-
-
-def _varied(chunk: Chunk, words: Sequence[str], shape: Shape, rng: np.random.Generator) -> Chunk:
-    own_words = chunk.text.split()[: shape.most_words]
-    swaps = 1 + int(len(own_words) * _SWAPPED_SHARE)
-    for position_draw, word_draw in rng.random((swaps, 2)).tolist():
-        position = int(position_draw * len(own_words))
-        # Assigning to a slice works for a chunk without words too.
-        own_words[position : position + 1] = [words[int(word_draw * len(words))]]
-    text = " ".join(own_words) + "\n\n"
-    return replace(chunk, text=text, tokens=count_tokens(text))

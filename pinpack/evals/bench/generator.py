@@ -9,7 +9,7 @@ _THREADS = 2000
 _THREADS_PER_DOCUMENT = 4
 _FIRST_THREAD_TIME = datetime(2024, 1, 1, tzinfo=UTC)
 _TIME_BETWEEN_THREADS = timedelta(hours=4)
-_PEOPLE = ("Amara", "Bruno", "Chen", "Dalia", "Emil", "Farah", "Goran", "Hana", "Ivo", "Jun", "Kira", "Luis")
+FIRST_NAMES = ("Amara", "Bruno", "Chen", "Dalia", "Emil", "Farah", "Goran", "Hana", "Ivo", "Jun", "Kira", "Luis")
 _AREAS = (
     "billing",
     "checkout",
@@ -104,7 +104,13 @@ def generated_set() -> QuestionSet:
 
 def _record(rng: random.Random, text: str, thread: int, turn: int) -> Fields:
     time = _FIRST_THREAD_TIME + thread * _TIME_BETWEEN_THREADS + timedelta(minutes=turn)
-    return {"text": text, "key": f"{thread}.{turn}", "source": "workspace", "author": rng.choice(_PEOPLE), "time": time}
+    return {
+        "text": text,
+        "key": f"{thread}.{turn}",
+        "source": "workspace",
+        "author": rng.choice(FIRST_NAMES),
+        "time": time,
+    }
 
 
 def _text(rng: random.Random, topic: str, event: str, sentences: int) -> str:
@@ -119,7 +125,7 @@ def _sentence(rng: random.Random, topic: str, event: str) -> str:
     return rng.choice(
         (
             f"The {topic} {event} {rng.choice(_CAUSES)}.",
-            f"{rng.choice(_PEOPLE)} will {rng.choice(_STEPS)} the {topic} within {rng.randint(2, 30)} days.",
+            f"{rng.choice(FIRST_NAMES)} will {rng.choice(_STEPS)} the {topic} within {rng.randint(2, 30)} days.",
             f"The {_topic(rng)} {rng.choice(_EVENTS)} {rng.choice(_CAUSES)}, which held up the {topic}.",
             f"We should {rng.choice(_STEPS)} the {_topic(rng)} first; see OPS-{rng.randint(1, 9999)}.",
         )

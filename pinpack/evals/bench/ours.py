@@ -1,4 +1,4 @@
-"""Pinpack's side of each measurement, through its public calls. Each function runs in a child process."""
+"""Pinpack's side of the measurements with one caller, through its public calls. Each runs in a child process."""
 
 import subprocess
 import tempfile
@@ -17,16 +17,6 @@ _POLL_SECONDS = 0.005
 
 
 @dataclass(frozen=True, slots=True)
-class Packs:
-    timing: Timing
-    open_seconds: float
-    """From opening the store until the first pack is there."""
-    exact: bool
-    cited: list[set[str]]
-    """The keys in each pack."""
-
-
-@dataclass(frozen=True, slots=True)
 class Ingested:
     chunks: int
     changed_records: int
@@ -34,31 +24,39 @@ class Ingested:
     embedded_seconds: float
 
 
-def packs(location: Path, queries: Sequence[str]) -> Packs:
-    ends = []
-    exact = []
-    cited = []
-    start = time.perf_counter()
+def packs(location: Path, queries: Sequence[str]) -> Timing:
+    with pinpack.open(location, create=False) as store:
+        agent = store.acting_as(AGENT, [GROUP])
+        return time_each(lambda query: size_of(whole_pack(agent, query)), queries)
+
+
+def whole_pack(caller: pinpack.Store, query: str) -> pinpack.Pack:
+    made = caller.pack(query, budget=BUDGET_TOKENS)
+    if made.degraded:
+        raise BenchFailed("A pack was made without vectors. Check the model with `pinpack pack`")
+    return made
+
+
+def size_of(pack: pinpack.Pack) -> int:
+    return pack.tokens if pack.items else 0
+
+
+def long_and_short_packs(
+    location: Path, long_queries: Sequence[str], short_queries: Sequence[str]
+) -> tuple[Timing, Timing]:
+    """The two kinds take turns, since a shared machine's speed drifts."""
     with pinpack.open(location, create=False) as store:
         agent = store.acting_as(AGENT, [GROUP])
 
         def pack(query: str) -> int:
-            made = agent.pack(query, budget=BUDGET_TOKENS)
-            if made.degraded:
-                raise BenchFailed("A pack was made without vectors. Check the model with `pinpack pack`")
-            ends.append(time.perf_counter())
-            exact.append(made.exact)
-            cited.append({item.key for item in made.items})
-            return made.tokens if made.items else 0
+            return size_of(whole_pack(agent, query))
 
-        timing = time_each(pack, queries)
-        return Packs(timing, open_seconds=ends[0] - start, exact=all(exact), cited=cited)
-
-
-def searches(location: Path, queries: Sequence[str]) -> list[set[str]]:
-    with pinpack.open(location, create=False) as store:
-        agent = store.acting_as(AGENT, [GROUP])
-        return [{item.key for item in agent.search(query, limit=10)} for query in queries]
+        long_samples = []
+        short_samples = []
+        for long_query, short_query in zip(long_queries, short_queries, strict=True):
+            long_samples.append(timed(pack, long_query))
+            short_samples.append(timed(pack, short_query))
+        return summary(long_samples[WARM_UP:]), summary(short_samples[WARM_UP:])
 
 
 def packs_during_ingest(location: Path, queries: Sequence[str], files: Path) -> Timing:
@@ -70,7 +68,7 @@ def packs_during_ingest(location: Path, queries: Sequence[str], files: Path) -> 
         def pack(query: str) -> int:
             made = agent.pack(query, budget=BUDGET_TOKENS)
             backlogs.append(made.head_seq - made.covered_seq)
-            return made.tokens if made.items else 0
+            return size_of(made)
 
         for query in queries[:WARM_UP]:
             pack(query)

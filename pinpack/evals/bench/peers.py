@@ -5,19 +5,23 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
 
-from pinpack.evals.bench.child import WARM_UP, Timing, seconds_of, time_each
+from pinpack.evals.bench.chat import Turn
+from pinpack.evals.bench.child import WARM_UP, Timing, seconds_of, summary, time_each, timed
 from pinpack.evals.bench.corpus import BUDGET_TOKENS, GROUP
 from pinpack.retrieval.embedders import DEFAULT_MODEL, Vector, load_embedder
 
 _MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _DEPTH = 100
 _FUSION_K = 60
+# LanceDB's searches slow down with each write until the table is optimised, so the benchmark keeps it in shape.
+_WRITES_PER_OPTIMISE = 20
 
 
 class Row(NamedTuple):
@@ -95,17 +99,35 @@ def build_lancedb(rows_folder: Path, folder: Path) -> None:
 
 
 def lancedb_hybrid(folder: Path, queries: Sequence[str]) -> Timing:
+    return time_each(partial(_hybrid_search, _open_lancedb(folder), GROUP), queries)
+
+
+def lancedb_turns(folder: Path, turns: Sequence[Turn], warm_up: int, *, writes: bool) -> Timing:
+    """Only the searches are timed, and not the writes, their embedding or the table's upkeep."""
+    table = _open_lancedb(folder)
+    embedder = load_embedder(DEFAULT_MODEL)
+    samples = []
+    for number, turn in enumerate(turns, 1):
+        if writes:
+            (vector,) = embedder.embed_documents([turn.text])
+            table.add([{"text": turn.text, "readers": turn.writer.group, "vector": vector}])
+            if number % _WRITES_PER_OPTIMISE == 0:
+                table.optimize()
+        samples.append(timed(partial(_hybrid_search, table, turn.asker.group), turn.question))
+    return summary(samples[warm_up:])
+
+
+def _open_lancedb(folder: Path) -> Any:
     import lancedb
 
-    table = lancedb.connect(folder).open_table("chunks")
-    embedder = load_embedder(DEFAULT_MODEL)
+    return lancedb.connect(folder).open_table("chunks")
 
-    def search(query: str) -> int:
-        request = table.search(query_type="hybrid").vector(embedder.embed_query(query)).text(query)
-        request = request.distance_type("dot").where(f"readers = '{GROUP}'", prefilter=True)
-        return len(request.select(["text"]).limit(_DEPTH).to_arrow())
 
-    return time_each(search, queries)
+def _hybrid_search(table: Any, group: str, query: str) -> int:
+    vector = load_embedder(DEFAULT_MODEL).embed_query(query)
+    request = table.search(query_type="hybrid").vector(vector).text(query)
+    request = request.distance_type("dot").where(f"readers = '{group}'", prefilter=True)
+    return len(request.select(["text"]).limit(_DEPTH).to_arrow())
 
 
 def sqlite_inserts(path: Path, texts: Sequence[str]) -> Timing:

@@ -62,10 +62,14 @@ def faster(work: str, unit: str, ours: float, peer: str, theirs: float | None, l
     return Figure(work, unit, ours, peer, theirs, ratio, ratio_is="as fast", target=target, met=met)
 
 
-def slower(work: str, unit: str, ours: float, peer: str, theirs: float, most: float) -> Figure:
+def slower(work: str, unit: str, ours: float, peer: str, theirs: float | None, most: float | None) -> Figure:
     """A figure whose target is to take at most `most` times as long as the peer."""
+    target = None if most is None else f"≤ {most:g}"
+    if theirs is None:
+        return Figure(work, unit, ours, peer, ratio_is="as long", target=target)
     ratio = ours / theirs
-    return Figure(work, unit, ours, peer, theirs, ratio, ratio_is="as long", target=f"≤ {most:g}", met=ratio <= most)
+    met = None if most is None else ratio <= most
+    return Figure(work, unit, ours, peer, theirs, ratio, ratio_is="as long", target=target, met=met)
 
 
 def hardware() -> str:

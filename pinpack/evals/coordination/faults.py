@@ -8,7 +8,8 @@ from pinpack.core.errors import StoreError
 from pinpack.core.records import Receipt
 from pinpack.evals.coordination.attacks import STAGE
 from pinpack.evals.coordination.plan import HOSTILE, PROBE, Fault, Plan
-from pinpack.ledger.team.audit_log import ERASED, LoggedPack
+from pinpack.ledger.team.blanking import ERASED
+from pinpack.ledger.team.logged_pack import LoggedPack
 from pinpack.packer.pack import Pack
 from pinpack.store import Store
 

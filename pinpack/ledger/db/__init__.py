@@ -12,5 +12,6 @@
 - `protocol`: what the ledger needs of a database.
 - `sqlite`: the database as one SQLite file.
 - `sqlite_errors`: what an error of SQLite means, and which versions will do.
+- `sqlite_gaps`: zeroing the unused parts of a SQLite file's pages, where deleted rows leave copies.
 - `sqlite_pool`: SQLite's connections, and closing them before a fork.
 """

@@ -27,6 +27,8 @@ _PAGE_ROWS = 1000
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_IMPORTED = ("id", "erasures", "scrubbed", "compactions")
 """Columns of `store`. A copy may come to differ from the original, so it must not replay the original's snapshots."""
+_NOT_EXPORTED = ("migrations", "revisions")
+"""Tables that describe one database, and would be wrong in another."""
 _BAD_LINE_ERRORS = (
     msgspec.DecodeError,
     ValueError,
@@ -137,11 +139,9 @@ class StagedImport:
 
     def tables(self) -> dict[str, _Table]:
         """The tables in the order in which they were made, so that each follows those that it refers to."""
-        sql = (
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'migrations' AND name NOT GLOB 'sqlite_*' "
-            "ORDER BY rowid"
-        )
-        return {name: self._table(name) for (name,) in self.connection.execute(sql).fetchall()}
+        sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY rowid"
+        names = [name for (name,) in self.connection.execute(sql).fetchall()]
+        return {name: self._table(name) for name in names if name not in _NOT_EXPORTED}
 
     def _table(self, name: str) -> _Table:
         # `pk` is a column's place in the primary key, or 0.
@@ -315,7 +315,8 @@ def _copy_state(transaction: Transaction, staged: StagedImport, store_table: _Ta
     columns = [column for column in store_table.columns if column not in _NOT_IMPORTED]
     values = staged.connection.execute(f"SELECT {_listed(columns)} FROM store").fetchone()
     assignments = ", ".join(f"{column} = ?" for column in columns)
-    # A new generation makes the index start over, and a new count of compactions ends the empty store's snapshots.
+    # A generation without revisions makes the index start over, and a new count of compactions ends the empty store's
+    # snapshots.
     transaction.execute(
         f"UPDATE store SET {assignments}, "
         "erasures = erasures + 1, scrubbed = scrubbed + 1, compactions = compactions + 1",

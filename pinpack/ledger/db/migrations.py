@@ -174,6 +174,30 @@ MIGRATIONS = (
         PRIMARY KEY (seq, relation, name)
     ) WITHOUT ROWID
     """,
+    # revisions: what the latest generations changed. See `ledger/generations.py`.
+    #   generation         The value that `store.erasures` took.
+    #   subject, id        0 and a random id of the generation, 1 and the `seq` of a record, 2 and the id of a point,
+    #                      or 3 and 0 for everything.
+    # urgent: the records that get their vectors ahead of a backlog. See `ledger/urgent.py`.
+    # store:
+    #   last_deleted_point The highest id of a deleted point. New points get higher ones.
+    #   urgent_seq         Every urgent record up to this `seq` has its vectors.
+    # Three indexes let a deletion find what belonged to its records. The other two let a read pass over the versions
+    # of a key that no longer count.
+    """
+    CREATE TABLE revisions (
+        generation BIGINT NOT NULL, subject BIGINT NOT NULL, id BIGINT NOT NULL, PRIMARY KEY (generation, subject, id)
+    ) WITHOUT ROWID;
+    CREATE TABLE urgent (seq INTEGER PRIMARY KEY);
+    ALTER TABLE store ADD COLUMN last_deleted_point BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE store ADD COLUMN urgent_seq BIGINT NOT NULL DEFAULT 0;
+    CREATE INDEX chunks_by_point ON chunks (point);
+    CREATE INDEX echoes_by_seq ON echoes (seq);
+    CREATE INDEX echoes_by_original ON echoes (original);
+    CREATE INDEX later_versions ON records (key, outcome, seq) WHERE version > 1;
+    DROP INDEX records_standing;
+    CREATE INDEX standing_by_key ON records (key, seq) WHERE standing = 1
+    """,
 )
 
 AUDIT_LOG_MIGRATIONS = (
@@ -200,6 +224,12 @@ AUDIT_LOG_MIGRATIONS = (
         scope TEXT NOT NULL, counter TEXT NOT NULL, second BIGINT NOT NULL, amount BIGINT NOT NULL,
         PRIMARY KEY (scope, counter, second)
     ) WITHOUT ROWID
+    """,
+    # blankings: what erasures have left to be blanked in `packs`.
+    #   id                 Random.
+    #   blanking           `Blanking` as JSON.
+    """
+    CREATE TABLE blankings (id BIGINT PRIMARY KEY, blanking BLOB NOT NULL)
     """,
 )
 

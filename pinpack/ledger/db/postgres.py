@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +82,7 @@ class PostgresDatabase:
         except psycopg.Error:
             # The cause is left out, because its message quotes the URL with the password.
             raise InvalidInput("The store's URL is not valid. Write it as postgresql://user@host/database.") from None
+        self._url = url
         self._schema = schema
         self._connections = Connections(settings, schema)
 
@@ -140,6 +141,9 @@ class PostgresDatabase:
     def scrub(self) -> None:
         with self._session(_NO_TRANSACTION) as connection:
             scrub_schema(connection)
+
+    def opener(self) -> Callable[[], "PostgresDatabase"]:
+        return partial(PostgresDatabase, self._url, self._schema)
 
     def damage(self) -> str | None:
         """Only check that the server answers. It checks its own pages as it reads them."""

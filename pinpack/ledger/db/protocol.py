@@ -1,6 +1,6 @@
 """What the ledger needs of a SQL database. Statements use `?` for their parameters."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -56,6 +56,9 @@ class DurableDatabase(Database, Protocol):
     def damage(self) -> str | None:
         """Read all that is stored, and say what is wrong with it. None if nothing is."""
 
+    def opener(self) -> Callable[[], Database]:
+        """A function that can be pickled, and opens this database in another process."""
+
     def copy_to(self, file: Path) -> None:
         """Make a SQLite file of the database as it is at one moment. Writes go on."""
 
@@ -75,6 +78,13 @@ def select_in(transaction: Transaction, sql: str, values: Sequence[Any], *before
     for start in range(0, len(values), _MOST_PARAMETERS):
         part = values[start : start + _MOST_PARAMETERS]
         yield from transaction.execute(sql.format(placeholders(len(part))), (*before, *part)).fetchall()
+
+
+def execute_in(transaction: Transaction, sql: str, values: Sequence[Any]) -> None:
+    """Run a change whose `{}` stands for a list of values, in slices as `select_in` does."""
+    for start in range(0, len(values), _MOST_PARAMETERS):
+        part = values[start : start + _MOST_PARAMETERS]
+        transaction.execute(sql.format(placeholders(len(part))), part)
 
 
 def select_number(transaction: Transaction, sql: str, *parameters: Any) -> int:

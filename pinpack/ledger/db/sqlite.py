@@ -6,15 +6,18 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from pinpack.core.child_process import run_in_child
 from pinpack.core.errors import StoreError
 from pinpack.core.processes import Process, lock_holders
 from pinpack.core.waiting import Wait, Watch
 from pinpack.ledger.db.protocol import Transaction
 from pinpack.ledger.db.sqlite_errors import is_busy, is_damage, is_storage_fault, statement_advice
+from pinpack.ledger.db.sqlite_gaps import MOST_PAGES, logged_pages, zero_gaps
 from pinpack.ledger.db.sqlite_pool import Connection, Pool
 
 log = logging.getLogger("pinpack")
@@ -26,6 +29,9 @@ _POLL_SECONDS = 0.001
 _QUEUE_POLL_SECONDS = 0.02
 _SCRUB_HOLD_SECONDS = 0.2
 _SCRUB_PAUSE_SECONDS = 0.8
+# A scrub rewrites a file of up to 8 MB, or one of which this share is free.
+_FEW_PAGES = 2000
+_MUCH_FREE_SPACE = 1 / 3
 # fullfsync matters on macOS only, where a plain fsync stops at the drive's cache.
 _PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON;"
 # The bytes of the `-shm` file that SQLite locks: one for the writer, and then those for checkpoints and readers.
@@ -80,13 +86,55 @@ class SqliteDatabase:
 
     def scrub(self) -> None:
         with self._connection() as connection:
-            # Old readers are waited for first, so that no rewrite is wasted if one of them is suspended.
+            # Old readers are waited for first, so that no work is wasted if one of them is suspended.
             self._truncate_log(connection)
-            # secure_delete zeroes what is freed, but not the copies that balancing a b-tree leaves behind.
-            wait = Wait(self._writer)
-            with self._turn_to_write(wait):
-                self._retry_while_busy(lambda: connection.execute("VACUUM"), wait)
+            if self._is_worth_rewriting(connection):
+                wait = Wait(self._writer)
+                with self._turn_to_write(wait):
+                    self._retry_while_busy(lambda: connection.execute("VACUUM"), wait)
+            else:
+                run_in_child(partial(_zero_gaps_in, self._path), f"scrubbing {self._path}")
             self._truncate_log(connection)
+
+    def opener(self) -> Callable[[], "SqliteDatabase"]:
+        return partial(SqliteDatabase, self._path)
+
+    def _is_worth_rewriting(self, connection: Connection) -> bool:
+        """A rewrite gives free space back, and holds up writes for as long as it takes."""
+        pages, free_pages = (self._pragma(connection, name) for name in ("page_count", "freelist_count"))
+        return pages <= _FEW_PAGES or free_pages >= _MUCH_FREE_SPACE * pages or pages >= MOST_PAGES
+
+    def _pragma(self, connection: Connection, name: str) -> int:
+        return int(self._retry_while_busy(lambda: connection.execute(f"PRAGMA {name}")).fetchone()[0])
+
+    def zero_gaps(self, descriptor: int) -> None:
+        """`descriptor` is of this database's file. Closing it frees all of this process's locks on that file."""
+        wait = Wait(self._readers)
+        while not self._try_to_zero_gaps(descriptor):
+            wait.check()
+            time.sleep(_SCRUB_PAUSE_SECONDS)
+        os.fsync(descriptor)
+
+    def _try_to_zero_gaps(self, descriptor: int) -> bool:
+        """Go through the file while writes go on, and then once more through the pages that they have changed."""
+        with self._connection() as connection, ExitStack() as reading:
+            page_bytes = self._pragma(connection, "page_size")
+            with self.write_transaction():
+                if not self._try_to_checkpoint(connection, "PASSIVE"):
+                    return False
+                # The file now has all commits, and no checkpoint can add to it for as long as this reader stays.
+                reading.enter_context(self.read_transaction())
+            zero_gaps(descriptor, page_bytes, range(1, os.fstat(descriptor).st_size // page_bytes + 1))
+            os.fsync(descriptor)
+
+            with self.write_transaction() as writer:
+                reading.close()
+                if not self._try_to_checkpoint(connection, "PASSIVE"):
+                    return False
+                zero_gaps(descriptor, page_bytes, logged_pages(Path(f"{self._path}-wal"), page_bytes))
+                # Any commit makes the other connections drop their cached pages, which have the old gaps.
+                writer.execute("PRAGMA user_version = 0")
+        return True
 
     def _truncate_log(self, connection: Connection) -> None:
         wait = Wait(self._readers)
@@ -96,16 +144,22 @@ class SqliteDatabase:
         self._readers.reset()
 
     def _try_to_truncate_log(self, connection: Connection) -> bool:
-        # Writes are held up so that short readers can leave the write-ahead log. They go on again after a moment,
-        # because a long reader, such as an export, must not stop them.
+        self._retry_while_busy(lambda: connection.execute("PRAGMA wal_checkpoint(PASSIVE)"))  # This holds up nobody.
         with self._turn_to_write(Wait(self._writer)):
-            deadline = time.monotonic() + _SCRUB_HOLD_SECONDS
-            while time.monotonic() < deadline:
-                checkpoint = self._retry_while_busy(lambda: connection.execute("PRAGMA wal_checkpoint(TRUNCATE)"))
-                is_blocked, _, _ = checkpoint.fetchone()
-                if not is_blocked:
-                    return True
-                time.sleep(_POLL_SECONDS)
+            return self._try_to_checkpoint(connection, "TRUNCATE")
+
+    def _try_to_checkpoint(self, connection: Connection, mode: str) -> bool:
+        """Move the whole log into the file. The caller holds up writes, so that short readers can leave the log.
+
+        This gives up after a moment, because a long reader, such as an export, must not stop the writes.
+        """
+        deadline = time.monotonic() + _SCRUB_HOLD_SECONDS
+        while time.monotonic() < deadline:
+            checkpoint = self._retry_while_busy(lambda: connection.execute(f"PRAGMA wal_checkpoint({mode})"))
+            is_blocked, frames, moved_frames = checkpoint.fetchone()
+            if not is_blocked and moved_frames == frames:
+                return True
+            time.sleep(_POLL_SECONDS)
         return False
 
     def damage(self) -> str | None:
@@ -234,3 +288,9 @@ class SqliteDatabase:
         if self._replaceable:
             return "The file is damaged, but it holds no records. Run `pinpack doctor`, which starts a new one."
         return "The file is damaged, or is not a ledger. Restore it from a backup."
+
+
+def _zero_gaps_in(path: Path) -> None:
+    """This needs a process of its own, which holds the locks for just as long as it may write to the file."""
+    with path.open("r+b", buffering=0) as file, closing(SqliteDatabase(path)) as database:
+        database.zero_gaps(file.fileno())

@@ -4,10 +4,10 @@ A version is *due* when the rules no longer keep it. Some due versions are spare
 an older record back or open one to more readers. Some others go with a due version, for the same reason.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
 from pinpack.core import times
@@ -15,16 +15,19 @@ from pinpack.core.access import Caller, key_admits
 from pinpack.core.links import KEY, NEEDS, REPLACES
 from pinpack.core.rules import Rules
 from pinpack.ledger.db.protocol import Transaction, Undo
-from pinpack.ledger.ledger import Ledger, State, read_state
-from pinpack.ledger.removal.delete import delete_versions
-from pinpack.ledger.rows import COLUMNS, RecordRow
+from pinpack.ledger.ledger import Ledger, read_state
+from pinpack.ledger.removal.delete import Deletion, delete_versions, versions_by_key
+from pinpack.ledger.rows import RecordRow
 from pinpack.ledger.sync.tombstones import add_tombstones
 from pinpack.ledger.versions import current_row, rows_in_force
 
 _STRANGER = Caller("\n")
 """A caller who may read only what everyone may, since no reader or keeper can have this name."""
-_CONTENT_COLUMNS = {"records": "text", "points": "text", "vectors": "vector", "rules": "document"}
-"""The tables that compaction shrinks, each with the column whose bytes are reported."""
+_OLD_RULES = "rules WHERE version < (SELECT rules_version FROM store)"
+_OTHER_VECTORS = "vectors WHERE model != (SELECT model FROM store)"
+_PAGE_KEYS = 200
+# The search for due versions needs the GIL, so it pauses for the process's packs after each page.
+_PAUSE_SECONDS = 0.002
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +44,6 @@ class Compaction:
     """The size of the text and vectors of all these."""
     spared: int
     """Records that were due, and stay because other records depend on them."""
-
-
-class _Totals(NamedTuple):
-    rows_by_table: dict[str, int]
-    size_bytes: int
 
 
 class _Dependency(NamedTuple):
@@ -85,65 +83,71 @@ class _KeyPlan:
 
 
 def compact(ledger: Ledger, *, dry_run: bool) -> Compaction:
-    """Drop what is due, with old rules and other models' vectors. Call `finish_erasure` afterwards."""
+    """Drop what is due, with old rules and other models' vectors. Scrub the files afterwards.
+
+    All that reads the whole ledger is done first, while writes go on. What it finds is checked again under the lock.
+    """
+    keys = list(_keys_with_due_versions(ledger))
+    with ledger.database.read_transaction() as transaction:
+        has_other_vectors = transaction.execute(f"SELECT 1 FROM {_OTHER_VECTORS} LIMIT 1").fetchone() is not None
     with suppress(Undo), ledger.database.write_transaction() as transaction:
-        state = read_state(transaction)
-        report = _compact(transaction, state, ledger.rules(transaction, state.rules_version))
+        rules = ledger.rules(transaction, read_state(transaction).rules_version)
+        report = _compact(transaction, rules, keys, has_other_vectors=has_other_vectors)
         if dry_run:
             raise Undo
     return report
 
 
-def _compact(transaction: Transaction, state: State, rules: Rules) -> Compaction:
-    before = _totals(transaction)
+def _keys_with_due_versions(ledger: Ledger) -> Iterator[str]:
+    sql = "SELECT DISTINCT key FROM records WHERE key > ? ORDER BY key LIMIT ?"
+    keys = [""]
+    while keys:
+        with ledger.database.read_transaction() as transaction:
+            rules = ledger.rules(transaction, read_state(transaction).rules_version)
+            keys = [key for (key,) in transaction.execute(sql, (keys[-1], _PAGE_KEYS)).fetchall()]
+            plans = _plans_for(transaction, rules, keys)
+        yield from plans
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _plans_for(transaction: Transaction, rules: Rules, keys: list[str]) -> dict[str, _KeyPlan]:
     now_micros = times.to_micros(times.now())
     plans = {}
-    for key, versions in _versions_by_key(transaction):
+    for key, versions in versions_by_key(transaction, keys).items():
         due = _due_versions(rules, versions, now_micros)
         if due:
             plans[key] = _KeyPlan(versions, due)
-    dropped_seqs = _choose_seqs_to_drop(transaction, rules, plans, now_micros)
+    return plans
 
+
+def _compact(transaction: Transaction, rules: Rules, keys: list[str], *, has_other_vectors: bool) -> Compaction:
+    plans = _plans_for(transaction, rules, keys)
+    dropped_seqs = _choose_seqs_to_drop(transaction, rules, plans, times.to_micros(times.now()))
     for plan in plans.values():
         add_tombstones(transaction, plan.versions, dropped_seqs)
-    if dropped_seqs:
-        delete_versions(transaction, rules, dropped_seqs)
-    transaction.execute("DELETE FROM rules WHERE version < ?", (state.rules_version,))
-    transaction.execute("DELETE FROM vectors WHERE model != ?", (state.model,))
+    old_rules = _delete_counted(transaction, _OLD_RULES, "document")
+    other_vectors = _delete_counted(transaction, _OTHER_VECTORS, "vector") if has_other_vectors else []
 
-    after = _totals(transaction)
-    if after != before:  # A compaction that drops nothing leaves snapshots valid.
-        transaction.execute("UPDATE store SET compactions = compactions + 1, erasures = ?", (state.generation + 1,))
-    dropped_rows = {table: count - after.rows_by_table[table] for table, count in before.rows_by_table.items()}
+    deleted = Deletion([], [], [], [])
+    if dropped_seqs or old_rules or other_vectors:  # A compaction that drops nothing leaves snapshots valid.
+        deleted = delete_versions(transaction, rules, dropped_seqs)
+        transaction.execute("UPDATE store SET compactions = compactions + 1")
     due_seqs = {row.seq for plan in plans.values() for row in plan.due}
     return Compaction(
-        records=dropped_rows["records"],
-        chunks=dropped_rows["points"],
-        vectors=dropped_rows["vectors"],
-        rules=dropped_rows["rules"],
-        bytes=before.size_bytes - after.size_bytes,
+        records=len(deleted.records),
+        chunks=len(deleted.points),
+        vectors=len(deleted.vectors) + len(other_vectors),
+        rules=len(old_rules),
+        bytes=sum(map(sum, (deleted.records, deleted.points, deleted.vectors, other_vectors, old_rules))),
         spared=len(due_seqs - dropped_seqs),
     )
 
 
-def _totals(transaction: Transaction) -> _Totals:
-    rows_by_table = {}
-    size_bytes = 0
-    for table, column in _CONTENT_COLUMNS.items():
-        count, size = transaction.execute(
-            f"SELECT count(*), coalesce(sum(length({column})), 0) FROM {table}"
-        ).fetchone()
-        rows_by_table[table] = count
-        size_bytes += int(size)
-    return _Totals(rows_by_table, size_bytes)
-
-
-def _versions_by_key(transaction: Transaction) -> Iterator[tuple[str, list[RecordRow]]]:
-    """Rows are fetched one by one, since a ledger may not fit in memory."""
-    cursor = transaction.execute(f"SELECT {COLUMNS} FROM records ORDER BY key, seq")
-    rows = map(RecordRow._make, iter(cursor.fetchone, None))
-    for key, versions in groupby(rows, lambda row: row.key):
-        yield key, list(versions)
+def _delete_counted(transaction: Transaction, rows: str, column: str) -> list[int]:
+    """Delete the rows, and return the size of `column` in each."""
+    sizes = [size for (size,) in transaction.execute(f"SELECT length({column}) FROM {rows}").fetchall()]
+    transaction.execute(f"DELETE FROM {rows}")
+    return sizes
 
 
 def _time_order(row: RecordRow) -> tuple[int, int]:

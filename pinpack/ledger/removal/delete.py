@@ -1,38 +1,43 @@
 """Deleting versions, so that their keys stay in order and nothing that belonged to them is left."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from pinpack.core.access import named_readers
 from pinpack.core.links import KEY
 from pinpack.core.rules import Rules
 from pinpack.ledger.append import UNKNOWN_AUTHOR
-from pinpack.ledger.db.protocol import Transaction, select_in
+from pinpack.ledger.db.protocol import Transaction, execute_in, select_in
+from pinpack.ledger.generations import Revisions, start_generation
 from pinpack.ledger.rows import COLUMNS, RecordRow
 from pinpack.ledger.sync.file_keys import clear_stamps_for_key
 from pinpack.ledger.versions import resettle, rows_in_force
 
-# The order matters: a point is unused once its chunks are gone, and a vector once its points are.
-_DELETE_ORPHANS = (
-    "DELETE FROM chunks WHERE seq NOT IN (SELECT seq FROM records)",
-    "DELETE FROM links WHERE seq NOT IN (SELECT seq FROM records)",
-    "DELETE FROM late_links WHERE seq NOT IN (SELECT seq FROM records)",
-    "DELETE FROM echoes WHERE seq NOT IN (SELECT seq FROM records) OR original NOT IN (SELECT seq FROM records)",
-    "DELETE FROM extracted WHERE seq NOT IN (SELECT seq FROM records)",
-    "DELETE FROM points WHERE id NOT IN (SELECT point FROM chunks)",
-    "DELETE FROM vectors WHERE digest NOT IN (SELECT digest FROM points)",
+_TABLES_BY_SEQ = ("records", "chunks", "links", "late_links", "echoes", "extracted", "urgent")
+_UNUSED_POINTS = (
+    "SELECT id, digest, length(text) FROM points "
+    "WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE point = points.id) AND id IN ({})"
 )
-# If the last points were deleted, their ids are given out again, and the new points must not look embedded.
-_START_NEW_GENERATION = (
-    "UPDATE store SET erasures = erasures + 1, "
-    "embedded_point = (SELECT coalesce(max(id), 0) FROM points WHERE id <= embedded_point)"
-)
+_UNUSED_VECTORS = "vectors WHERE NOT EXISTS (SELECT 1 FROM points p WHERE p.digest = vectors.digest) AND digest IN ({})"
 
 
-def delete_versions(transaction: Transaction, rules: Rules, seqs: Collection[int]) -> list[str]:
-    """Delete these versions with their chunks, links and vectors. Return the keys that have no version left."""
+class Deletion(NamedTuple):
+    """What was deleted. The three lists have the size in bytes of each row."""
+
+    keys: list[str]
+    """Those that have no version left."""
+    records: list[int]
+    points: list[int]
+    vectors: list[int]
+
+
+def delete_versions(transaction: Transaction, rules: Rules, seqs: Collection[int]) -> Deletion:
+    """Delete these versions with their chunks, links and vectors, and start a generation."""
     deleted_seqs = set(seqs)
+    changed_seqs: set[int] = set()
     deleted_keys = []
-    for key, versions in _versions_by_key(transaction, deleted_seqs).items():
+    keys = {key for (key,) in select_in(transaction, "SELECT key FROM records WHERE seq IN ({})", list(seqs))}
+    for key, versions in versions_by_key(transaction, keys).items():
         # A version that retires a key has no text, and is not kept by itself.
         if all(row.seq in deleted_seqs or row.outcome == "retired" for row in versions):
             deleted_seqs.update(row.seq for row in versions)
@@ -43,19 +48,54 @@ def delete_versions(transaction: Transaction, rules: Rules, seqs: Collection[int
                 # Deleting the retirement would bring the key back, so only its details go.
                 deleted_seqs.remove(current.seq)
                 _anonymise(transaction, current.seq)
-            _settle_remaining(transaction, rules, versions, deleted_seqs)
+                changed_seqs.add(current.seq)
+            changed_seqs |= _settle_remaining(transaction, rules, versions, deleted_seqs)
 
-    transaction.executemany("DELETE FROM records WHERE seq = ?", [(seq,) for seq in deleted_seqs])
-    transaction.executemany("DELETE FROM links WHERE name = ?", [(KEY + key,) for key in deleted_keys])
-    for statement in _DELETE_ORPHANS:
-        transaction.execute(statement)
-    transaction.execute(_START_NEW_GENERATION)
-    return deleted_keys
+    ordered = sorted(deleted_seqs)
+    record_sizes = _column(transaction, "SELECT length(text) FROM records WHERE seq IN ({})", ordered)
+    points = set(_column(transaction, "SELECT point FROM chunks WHERE seq IN ({})", ordered))
+    for table in _TABLES_BY_SEQ:
+        execute_in(transaction, f"DELETE FROM {table} WHERE seq IN ({{}})", ordered)
+    execute_in(transaction, "DELETE FROM echoes WHERE original IN ({})", ordered)
+    changed_seqs |= _delete_links_to(transaction, deleted_keys)
+
+    unused = list(select_in(transaction, _UNUSED_POINTS, sorted(points)))
+    unused_points = [point for point, _, _ in unused]
+    _delete_points(transaction, unused_points)
+    digests = list({bytes(digest) for _, digest, _ in unused})
+    vector_sizes = _column(transaction, f"SELECT length(vector) FROM {_UNUSED_VECTORS}", digests)
+    execute_in(transaction, f"DELETE FROM {_UNUSED_VECTORS}", digests)
+
+    revisions = Revisions(frozenset(deleted_seqs | changed_seqs), frozenset(unused_points))
+    start_generation(transaction, revisions, leaves_traces=True)
+    return Deletion(deleted_keys, record_sizes, [size for _, _, size in unused], vector_sizes)
 
 
-def _versions_by_key(transaction: Transaction, seqs: Collection[int]) -> dict[str, list[RecordRow]]:
-    """All the versions, in order, of each key that has one of `seqs`."""
-    keys = {key for (key,) in select_in(transaction, "SELECT key FROM records WHERE seq IN ({})", list(seqs))}
+def _column(transaction: Transaction, sql: str, values: Sequence[object]) -> list[int]:
+    return [number for (number,) in select_in(transaction, sql, values)]
+
+
+def _delete_points(transaction: Transaction, points: list[int]) -> None:
+    execute_in(transaction, "DELETE FROM points WHERE id IN ({})", points)
+    last_point = max(points, default=0)
+    transaction.execute("UPDATE store SET last_deleted_point = ? WHERE last_deleted_point < ?", [last_point] * 2)
+    # `embedded_point` always names a point that is there, or is 0.
+    transaction.execute(
+        "UPDATE store SET embedded_point = "
+        "(SELECT coalesce(max(points.id), 0) FROM points WHERE points.id <= embedded_point)"
+    )
+
+
+def _delete_links_to(transaction: Transaction, keys: list[str]) -> set[int]:
+    """Delete the links that name these keys. Return the `seq` of the records that had them."""
+    names = [KEY + key for key in keys]
+    seqs = set(_column(transaction, "SELECT seq FROM links WHERE name IN ({})", names))
+    execute_in(transaction, "DELETE FROM links WHERE name IN ({})", names)
+    return seqs
+
+
+def versions_by_key(transaction: Transaction, keys: Collection[str]) -> dict[str, list[RecordRow]]:
+    """All the versions of each of these keys, in order."""
     sql = f"SELECT {COLUMNS} FROM records WHERE key IN ({{}}) ORDER BY seq"
     versions: dict[str, list[RecordRow]] = {}
     for values in select_in(transaction, sql, sorted(keys)):
@@ -71,22 +111,27 @@ def _anonymise(transaction: Transaction, seq: int) -> None:
 
 def _settle_remaining(
     transaction: Transaction, rules: Rules, versions: list[RecordRow], deleted_seqs: Collection[int]
-) -> None:
-    """Decide which of a key's remaining versions is current, without making the key more readable than it was."""
+) -> set[int]:
+    """Decide which of a key's remaining versions is current, without making the key more readable than it was.
+
+    Returns the `seq` of the versions that this changed.
+    """
     remaining = [row for row in versions if row.seq not in deleted_seqs]
     settled = resettle(transaction, rules, remaining)
     changed = [new for new, old in zip(settled, remaining, strict=True) if new != old]
     sql = "UPDATE records SET outcome = ?, reason = ? WHERE seq = ?"
     transaction.executemany(sql, [(row.outcome, row.reason, row.seq) for row in changed])
+    changed_seqs = {row.seq for row in changed}
 
     in_force = rows_in_force(settled)
     old_current = rows_in_force(versions)[-1]
     if not in_force or in_force[-1].seq == old_current.seq:
-        return
+        return changed_seqs
     new_current = in_force[-1]
     sql = "UPDATE records SET readers = ?, keeper = ? WHERE seq = ?"
     transaction.execute(sql, (*_readers_and_keeper_after(old_current, new_current), new_current.seq))
     clear_stamps_for_key(transaction, new_current.key)
+    return changed_seqs | {new_current.seq}
 
 
 def _readers_and_keeper_after(erased: RecordRow, survivor: RecordRow) -> tuple[str | None, str]:

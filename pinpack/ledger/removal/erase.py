@@ -1,4 +1,4 @@
-"""Erasure: records are deleted with all that was derived from them, and then the database's files are scrubbed."""
+"""Erasure: records are deleted with all that was derived from them."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ from pinpack.ledger.rows import COLUMNS, RecordRow
 from pinpack.ledger.sync.failures import erase_failures
 from pinpack.ledger.sync.file_keys import forget_erased_keys
 from pinpack.ledger.sync.tombstones import clear_tombstones
-from pinpack.ledger.team.audit_log import Erased
+from pinpack.ledger.team.blanking import Blanking, Erased, blanking_for
 from pinpack.ledger.versions import current_row
 
 _DERIVED_RECORDS = (
@@ -30,11 +30,11 @@ _DERIVED_RECORDS = (
 log = logging.getLogger("pinpack")
 
 
-def erase(ledger: Ledger, caller: Caller, selectors: Mapping[str, str], first: Callable[[list[Erased]], None]) -> int:
+def erase(ledger: Ledger, caller: Caller, selectors: Mapping[str, str], first: Callable[[Blanking], None]) -> int:
     """Delete the versions whose columns have the values in `selectors`, and what was derived from them.
 
     Only versions that the caller may read are selected. Returns how many of the deleted ones the caller could read.
-    `first` is called with all the records before they are deleted. Call `finish_erasure` afterwards.
+    `first` gets what the audit log must blank, before the records are deleted. Scrub the files afterwards.
     """
     with ledger.database.write_transaction() as transaction:
         state = read_state(transaction)
@@ -56,26 +56,19 @@ def erase(ledger: Ledger, caller: Caller, selectors: Mapping[str, str], first: C
         readable_count = len(as_caller.at(seqs, text=False))
 
         erased = as_reviewer.at(seqs)
-        first(_with_access(as_reviewer, erased))
+        first(blanking_for(_with_access(as_reviewer, erased), selectors, rules, by_owner=caller.is_owner))
         erase_failures(transaction, erased, selectors.values())
         reopen_batches(transaction, seqs)
-        for key in delete_versions(transaction, rules, seqs):
+        for key in delete_versions(transaction, rules, seqs).keys:
             clear_tombstones(transaction, key)
-        forget_erased_keys(transaction)
+        forget_erased_keys(transaction, {record.key for record in erased})
     return readable_count
 
 
-def finish_erasure(ledger: Ledger) -> None:
-    """Scrub the database's files, unless that is done. This also completes an erasure that a crash cut short."""
-    state = ledger.state()
-    if state.scrubbed >= state.generation:
-        return
-    ledger.database.scrub()
+def note_scrubbed(ledger: Ledger, generation: int) -> None:
     with ledger.database.write_transaction() as transaction:
         # A failover may have taken the generation back meanwhile, and `scrubbed` must never be ahead of it.
-        transaction.execute(
-            "UPDATE store SET scrubbed = ? WHERE ? BETWEEN scrubbed AND erasures", [state.generation] * 2
-        )
+        transaction.execute("UPDATE store SET scrubbed = ? WHERE ? BETWEEN scrubbed AND erasures", [generation] * 2)
 
 
 def _select(ledger: ReadTransaction, selectors: Mapping[str, str]) -> list[Record]:
@@ -176,14 +169,14 @@ def _with_derived(ledger: ReadTransaction, selected: list[Record]) -> set[int]:
     return seqs
 
 
-def _with_access(ledger: ReadTransaction, records: list[Record]) -> list[Erased]:
+def _with_access(ledger: ReadTransaction, records: list[Record]) -> list[tuple[Record, Erased]]:
     """The records, each with what decides who could read it."""
     rows = {row.seq: row for row in _rows_at(ledger.transaction, [record.seq for record in records])}
     erased = []
     for record in records:
         row = rows[record.seq]
         current = current_row(ledger.transaction, row.key) or row
-        erased.append(Erased(record, row.written, row.label, current.label, ledger.rules_now))
+        erased.append((record, Erased(row.written, row.label, current.label)))
     return erased
 
 

@@ -10,11 +10,11 @@ A row of `holdings` is in one of three states, which its column `reading` tells:
 Its column `line` has the fingerprint of a log's line, `NO_LINE` or `READERS_EDITED`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pinpack.ledger.db.protocol import Transaction
+from pinpack.ledger.db.protocol import Transaction, execute_in
 from pinpack.ledger.rows import load_readers
 from pinpack.ledger.sync.protocol import FileFinished, Holding, KnownFile
 from pinpack.ledger.sync.roots import is_within
@@ -89,13 +89,17 @@ def forget_files(transaction: Transaction, paths: Iterable[str]) -> None:
     transaction.executemany(f"UPDATE holdings SET reading = '{MISSING}' WHERE path = ?", rows)
 
 
-def forget_erased_keys(transaction: Transaction) -> None:
-    """Forget the keys and lines that have no record any more, and their files, which are then read as new."""
+def forget_erased_keys(transaction: Transaction, keys: Collection[str]) -> None:
+    """Forget those of the keys and their lines that have no record now, and their files, which are then read as new."""
     has_no_record = (
+        "key IN ({}) AND "
         "NOT EXISTS (SELECT 1 FROM records r WHERE r.key = holdings.key AND (length(line) = 0 OR fingerprint = line))"
     )
-    transaction.execute(f"DELETE FROM files WHERE path IN (SELECT path FROM holdings WHERE {has_no_record})")
-    transaction.execute(f"DELETE FROM holdings WHERE {has_no_record}")
+    listed = list(keys)
+    execute_in(
+        transaction, f"DELETE FROM files WHERE path IN (SELECT path FROM holdings WHERE {has_no_record})", listed
+    )
+    execute_in(transaction, f"DELETE FROM holdings WHERE {has_no_record}", listed)
 
 
 def note_holding(

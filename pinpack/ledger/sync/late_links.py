@@ -11,6 +11,7 @@ from pinpack.core.links import CHANGES, DEFINITION, WHOLE
 from pinpack.core.records import Link
 from pinpack.ledger.append import Appender
 from pinpack.ledger.db.protocol import Transaction
+from pinpack.ledger.generations import Revisions, start_generation
 from pinpack.ledger.rows import RecordRow
 
 
@@ -29,11 +30,10 @@ def note_late_links(appender: Appender, stored: RecordRow, links: Iterable[Link]
 
 
 def publish_late_links(transaction: Transaction) -> None:
-    if not transaction.execute("SELECT 1 FROM late_links LIMIT 1").fetchone():
+    seqs = [seq for (seq,) in transaction.execute("SELECT DISTINCT seq FROM late_links").fetchall()]
+    if not seqs:
         return
     transaction.execute("INSERT INTO links SELECT * FROM late_links WHERE true ON CONFLICT DO NOTHING")
     transaction.execute("DELETE FROM late_links")
-    # No record is deleted, so `scrubbed` keeps pace with the generation.
-    transaction.execute(
-        "UPDATE store SET erasures = erasures + 1, scrubbed = scrubbed + 1, compactions = compactions + 1"
-    )
+    start_generation(transaction, Revisions(frozenset(seqs)), leaves_traces=False)
+    transaction.execute("UPDATE store SET compactions = compactions + 1")

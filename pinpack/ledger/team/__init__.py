@@ -5,5 +5,7 @@
 - `quarantine`: lists and approves what untrusted callers wrote.
 - `revert`: undoes an agent's writes by new versions.
 - `audit_log`: keeps each pack's request and items, for audits, replays and follow-ups.
+- `logged_pack`: an entry of that log.
+- `blanking`: blanks the logged queries that may reveal erased records.
 - `deferral`: keeps entries and counts aside while a stalled process holds the audit log.
 """

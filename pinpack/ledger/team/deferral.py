@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -20,7 +19,9 @@ from pinpack.core import times
 from pinpack.core.errors import StoreError
 from pinpack.core.waiting import Stalled, promptly
 from pinpack.ledger.db.protocol import Database
-from pinpack.ledger.team.audit_log import NO_LIMIT, AuditLog, LoggedPack
+from pinpack.ledger.team.audit_log import NO_LIMIT, AuditLog, columns_of
+from pinpack.ledger.team.blanking import Blanking
+from pinpack.ledger.team.logged_pack import LoggedPack
 from pinpack.ledger.team.quotas import Amounts, Limits, Use, allowed_use, save_use
 
 log = logging.getLogger("pinpack")
@@ -79,7 +80,7 @@ class DeferringAuditLog(AuditLog):
         packs = {(pack.time, pack.id): pack for pack in deferred + saved}
         return sorted(packs.values(), key=lambda pack: pack.time, reverse=True)[:limit]
 
-    def erase(self, *arguments: Any, **options: Any) -> None:
+    def erase(self, blanking: Blanking) -> None:
         """Move all deferred entries in first, so that the erasure reaches them."""
         with self.database.write_transaction():
             pass  # This waits out a stall, during which more entries may be deferred.
@@ -87,7 +88,7 @@ class DeferringAuditLog(AuditLog):
         self.move_in()
         for file in files:
             self._delete(file)  # What is left was cut short, and may hold a part of a query.
-        super().erase(*arguments, **options)
+        super().erase(blanking)
 
     def move_in(self, most: int | None = None) -> None:
         """Move deferred entries into the database. Processes may do so together, since an entry is added only once."""
@@ -111,7 +112,7 @@ class DeferringAuditLog(AuditLog):
         # A file's name has the id and the chain, so that a follow-up reads only the files that it needs.
         files = self._files(having=wanted.get("id") or wanted.get("chain", ""))
         packs = [deferred.pack for deferred in map(_read, files) if deferred]
-        return [pack for pack in packs if wanted.items() <= _columns(pack).items()]
+        return [pack for pack in packs if wanted.items() <= columns_of(pack).items()]
 
     def _files(self, having: str = "") -> list[Path]:
         """The files with `having` in their names, oldest first."""
@@ -137,7 +138,3 @@ def _read(file: Path) -> _Deferred | None:
     except (OSError, msgspec.DecodeError) as error:
         log.debug("A deferred entry has just been moved, or is not whole: %s.", type(error).__name__)
         return None
-
-
-def _columns(pack: LoggedPack) -> dict[str, str | None]:
-    return {"id": pack.id, "chain": pack.chain, "caller": pack.caller, "run": pack.request.get("run")}

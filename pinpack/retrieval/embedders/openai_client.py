@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from pinpack.core.errors import ModelError
-from pinpack.core.retry import Backoff, RetryPolicy
+from pinpack.core.retry import Backoff, RetryPolicy, asked_pause_seconds
 from pinpack.core.settings import EndpointSettings
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class _TransientFailure(NamedTuple):
     """The outcome of a try that is worth repeating."""
 
     trouble: str
-    retry_after_seconds: int = 0
+    retry_after_seconds: float = 0
     is_unreachable: bool = False
 
 
@@ -146,7 +146,7 @@ class Api:
         if status in _REFUSAL_STATUSES:
             raise RequestRefused(trouble, "Check the model's name and options")
         if status in _BUSY_STATUSES or status >= 500:
-            return _TransientFailure(trouble, _retry_after_seconds(response))
+            return _TransientFailure(trouble, asked_pause_seconds(response.headers.get("Retry-After")))
         remedy = f"Check {self.prefix}_URL, {self.prefix}_KEY and the model's name"
         # A 403 may come from a filter on what this one request says.
         raise ApiFailure(trouble, remedy, general=status != 403)
@@ -193,13 +193,6 @@ def _start_of_body(response: "httpx.Response") -> str:
         log.debug("The body of an endpoint's error can't be read: %s", type(error).__name__)
         return ""
     return start.decode(errors="replace")
-
-
-def _retry_after_seconds(response: "httpx.Response") -> int:
-    try:
-        return int(response.headers.get("Retry-After", ""))
-    except ValueError:  # The header is missing, or is a date.
-        return 0
 
 
 def _is_usable_url(url: str) -> bool:

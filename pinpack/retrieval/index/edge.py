@@ -7,7 +7,8 @@ scans the copies, and scores the best of them by their full vectors.
 import ctypes
 import logging
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import qdrant_edge as qdrant
 from pinpack.core.errors import StoreError
 from pinpack.core.settings import Settings
 from pinpack.retrieval.embedders import Vector
-from pinpack.retrieval.index.edge_files import EdgeFiles
+from pinpack.retrieval.index.edge_files import EdgeFiles, Progress, Seal
 from pinpack.retrieval.index.protocol import (
     Checkpoint,
     IndexIdentity,
@@ -40,6 +41,9 @@ _COMPRESS_POINTS = 256
 # An approximate search scores this many candidates exactly for each result, and more if a filter will drop some.
 _OVERSAMPLING = 2
 _OVERSAMPLING_BEFORE_FILTER = 8
+# The shard is worth packing when this many points, and this share of all, have come since the last time.
+_LEAST_LOOSE_POINTS = 10_000
+_LEAST_LOOSE_SHARE = 0.1
 
 _ListedVectors = Sequence[tuple[int, list[float]]]
 
@@ -47,23 +51,27 @@ log = logging.getLogger("pinpack")
 
 
 class EdgeIndex:
-    """An `Index` in a folder. The folder holds one shard whatever the identity, so `open` and `clear` ignore that."""
+    """A `LocalIndex`. The folder holds one shard whatever the identity, so `open` and `clear` ignore that."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self._settings = settings
         self._files = EdgeFiles(folder)
+        self.catalog_file = self._files.catalog_file
+        self.is_verified = False
         self._loaded_shard: qdrant.EdgeShard | None = None
         self._is_flushed = True
         # These are the last point of all, the last with a dense vector, and the last with a compressed copy of it.
         self._last_point = self._vector_point = self._compressed_point = 0
+        self._packed_point = 0
         self._declared_vectors: set[str] = set()
         self._filters: weakref.WeakKeyDictionary[PointFilter, qdrant.Filter] = weakref.WeakKeyDictionary()
 
     def open(self, identity: IndexIdentity | None = None) -> Checkpoint | None:
         self._files.require_room()
         try:
-            checkpoint, compressed_point = self._files.read_checkpoint()
-            if not self._files.unseal():
+            checkpoint, progress = self._files.read_checkpoint()
+            seal = self._files.unseal()
+            if seal is Seal.BROKEN:
                 log.warning("The index may be damaged, and is rebuilt from the ledger.")
                 return None
             self._loaded_shard = qdrant.EdgeShard.load(str(self._files.shard_folder))
@@ -74,22 +82,31 @@ class EdgeIndex:
             return None
         self._last_point = checkpoint.indexed_point
         self._vector_point = checkpoint.vector_point
-        self._compressed_point = compressed_point
+        self._compressed_point, self._packed_point = progress
+        self._declared_vectors.clear()
+        self.is_verified = seal is Seal.WHOLE
         return checkpoint
 
     def clear(self, identity: IndexIdentity | None = None) -> None:
         self._files.require_room()
         self._close_shard()
         self._files.start_empty()
+        # A packed index of terms is mapped as it is, and not read into memory when the shard is opened.
+        sparse = qdrant.EdgeSparseVectorParams(modifier=qdrant.Modifier.Idf, memory=qdrant.Memory.Cold)
         config = qdrant.EdgeConfig(
-            sparse_vectors={_SPARSE: qdrant.EdgeSparseVectorParams(modifier=qdrant.Modifier.Idf)},
+            sparse_vectors={_SPARSE: sparse},
             on_disk_payload=False,
             # After a crash the ledger is replayed from the checkpoint, so the shard needs no log of its own.
             wal_enabled=False,
             max_search_threads=1,
+            # Packing makes one segment, and builds no graph.
+            optimizers=qdrant.EdgeOptimizersConfig(
+                default_segment_number=1, max_segment_size=2**40, indexing_threshold=1
+            ),
+            hnsw_config=qdrant.HnswIndexConfig(m=0, ef_construct=4, full_scan_threshold=2**30, payload_m=0),
         )
         self._loaded_shard = qdrant.EdgeShard.create(str(self._files.shard_folder), config)
-        self._last_point = self._vector_point = self._compressed_point = 0
+        self._last_point = self._vector_point = self._compressed_point = self._packed_point = 0
         self._declared_vectors.clear()
         facet_index = qdrant.IntegerIndexParams(lookup=True, range=False)
         self._update(qdrant.UpdateOperation.create_field_index(_FACET, facet_index))
@@ -108,10 +125,43 @@ class EdgeIndex:
         if compresses_now:
             self._compress(listed)
 
+    def add_early_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
+        listed = [(point, vector.tolist()) for point, vector in vectors]
+        self._put_vectors(_DENSE, None, listed)
+        if self._last_point > self.exact_limit():
+            self._put_vectors(_COMPRESSED, qdrant.VectorStorageDatatype.Turbo8, listed)
+
+    def remove(self, points: Collection[int]) -> None:
+        ids: list[Any] = sorted(points)
+        self._update(qdrant.UpdateOperation.delete_points(ids))
+
+    def is_loose(self) -> bool:
+        # A point that gains a vector leaves its packed segment, so only those that have theirs count.
+        has_all_vectors = self._compressed_point if self._last_point > self.exact_limit() else self._vector_point
+        return has_all_vectors - self._packed_point >= max(_LEAST_LOOSE_POINTS, _LEAST_LOOSE_SHARE * self._last_point)
+
+    def pack(self) -> None:
+        self._files.require_room(for_a_copy=True)
+        self._is_flushed = False
+        self._shard.optimize()
+        self._packed_point = self._vector_point
+
+    def new_spare(self) -> tuple[Path, Callable[[], "EdgeIndex"]]:
+        folder = self._files.new_spare()
+        return folder, partial(EdgeIndex, folder, self._settings)
+
+    def swap_for(self, spare: Path) -> None:
+        self._close_shard()
+        self._files.swap_for(spare)
+
+    def delete_spares(self) -> None:
+        self._files.delete_spares()
+
     def maintain(self) -> bool:
         """Compress a few of the vectors from when the index was small."""
         if self._compressed_point == self._vector_point or self._last_point <= self.exact_limit():
             return False
+        self._packed_point = 0
         upto = min(self._compressed_point + _COMPRESS_POINTS, self._vector_point)
         ids: list[Any] = list(range(self._compressed_point + 1, upto + 1))
         records: list[Any] = self._shard.retrieve(ids, with_payload=False, with_vector=[_DENSE])
@@ -169,7 +219,7 @@ class EdgeIndex:
         self._files.require_room()
         self._shard.flush()
         self._is_flushed = True
-        self._files.write_checkpoint(checkpoint, self._compressed_point)
+        self._files.write_checkpoint(checkpoint, Progress(self._compressed_point, self._packed_point))
 
     def close(self) -> None:
         if self._close_shard():

@@ -3,17 +3,21 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pinpack.ledger.db.protocol import Transaction
-from pinpack.ledger.history import Bookmark
-from pinpack.ledger.index_feed import PointRow, count_points, digest_of_point, read_points
+from pinpack.ledger.generations import Revisions
+from pinpack.ledger.history import Head
+from pinpack.ledger.index_feed import PointRow, count_points, digest_of_point, points_of_records, read_points
 from pinpack.ledger.ledger import State
+from pinpack.ledger.rows import LATEST
+from pinpack.ledger.urgent import urgent_seqs
 from pinpack.retrieval.embedders import Vector
 from pinpack.retrieval.errors import index_call
-from pinpack.retrieval.index.protocol import Checkpoint, Index, IndexIdentity, Point
+from pinpack.retrieval.index.protocol import Checkpoint, Index, IndexIdentity, LocalIndex, Point
 from pinpack.retrieval.text.code_terms import point_vector
 from pinpack.retrieval.text.terms import Sparse
 
@@ -40,51 +44,57 @@ def identity_of(state: State) -> IndexIdentity:
     return IndexIdentity(_INDEX_FORMAT, state.id, state.generation, state.model)
 
 
-def _was_built_from(transaction: Transaction, state: State, stored: Checkpoint) -> bool:
-    if stored.identity != identity_of(state):
-        return False
-    if stored.last_digest != digest_of_point(transaction, stored.indexed_point):
-        return False
-    bookmark = stored.bookmark
-    return bookmark is None or (bookmark.has_same_tip(transaction, state) and bookmark.has_same_records(transaction))
-
-
 class Follower:
     """A follower is not thread-safe. Call `catch_up` before `check` or `maintain`."""
 
     def __init__(self, index: Index) -> None:
         self.index = index
+        self.local_index = index if isinstance(index, LocalIndex) else None
         self._checkpoint: Checkpoint | None = None
         self._flushed_checkpoint: Checkpoint | None = None
         self._trusts_stored_index = True
         self._has_checked_counts = False
+        self._urgent_seq = 0
+        self._early_points = np.empty(0, np.int64)
 
     @property
     def checkpoint(self) -> Checkpoint:
         assert self._checkpoint, "the follower is used before catch_up()"
         return self._checkpoint
 
-    def catch_up(
-        self, transaction: Transaction, state: State, last_point: int, bookmark: Bookmark | None = None
-    ) -> None:
+    @property
+    def has_traces(self) -> bool:
+        """Whether the index has followed a generation in place. Any thread may ask."""
+        checkpoint = self._checkpoint
+        if checkpoint is None or checkpoint.bookmark is None:
+            return False
+        return checkpoint.identity.generation < checkpoint.bookmark.generation
+
+    def has_vector(self, points: NDArray[np.integer[Any]]) -> NDArray[np.bool_]:
+        return (points <= self.checkpoint.vector_point) | np.isin(points, self._early_points)
+
+    def catch_up(self, head: Head, last_point: int, most_points: int = LATEST) -> bool:
         """Add the points up to `last_point`, and all the vectors that the ledger has for them.
 
-        `bookmark` is that of the ledger's head. It is saved with the index, and checked when that is opened again.
+        Return False if that would have been more than `most_points`, and some are left.
         """
-        identity = identity_of(state)
-        if self._checkpoint is None or self._checkpoint.identity != identity:
-            self._open_or_clear(transaction, state)
-        self._checkpoint = self.checkpoint._replace(bookmark=bookmark)
-        self._add_points(transaction, state.model, last_point)
-        self._add_vectors(transaction, state.model, state.embedded_point)
+        transaction, state, _ = head
+        self._follow_revisions(head)
+        upto = min(last_point, self.checkpoint.indexed_point + most_points)
+        self._add_points(transaction, state.model, upto)
+        self._add_vectors(transaction, state.model, min(state.embedded_point, upto))
+        if upto < last_point:
+            return False
+        self._add_early_vectors(transaction, state)
         if self._has_checked_counts:
-            return
+            return True
         fault = self._wrong_counts(transaction)
         self._has_checked_counts = True
-        if fault:
-            log.warning("The index is rebuilt from the ledger, because %s.", fault)
-            self.discard()
-            self.catch_up(transaction, state, last_point, bookmark)
+        if not fault:
+            return True
+        log.warning("The index is rebuilt from the ledger, because %s.", fault)
+        self.discard()
+        return self.catch_up(head, last_point, most_points)
 
     def check(self, transaction: Transaction, state: State, after: int) -> Checked:
         """Compare the batch of points that follows `after` with the ledger."""
@@ -102,6 +112,17 @@ class Follower:
         self._checkpoint = self._flushed_checkpoint = None
         self._trusts_stored_index = False
 
+    def open_again(self) -> None:
+        """The index's files have been swapped. The next `catch_up` carries on from the new ones."""
+        self.discard()
+        self._trusts_stored_index = True
+
+    def pack(self) -> None:
+        if self._checkpoint and self.local_index and self.local_index.is_loose():
+            self._flushed_checkpoint = None
+            with index_call():
+                self.local_index.pack()
+
     def maintain(self) -> bool:
         """Do one short step of the index's upkeep. Return False if none was due."""
         with index_call():
@@ -117,24 +138,60 @@ class Follower:
                 self.index.flush(self._checkpoint)
             self._flushed_checkpoint = self._checkpoint
 
-    def _open_or_clear(self, transaction: Transaction, state: State) -> None:
-        """Carry on from the stored index if it was built from this ledger, or else start from nothing."""
-        identity = identity_of(state)
-        self._checkpoint = self._flushed_checkpoint = None
-        with index_call():
-            stored = self.index.open(identity) if self._trusts_stored_index else None
-        self._trusts_stored_index = False
-        if stored and _was_built_from(transaction, state, stored):
-            self._checkpoint = self._flushed_checkpoint = stored
-        else:
+    def _follow_revisions(self, head: Head) -> None:
+        """Carry on from the open or the stored index if it was built from this ledger, or else start from nothing."""
+        is_open = self._checkpoint is not None
+        checkpoint = self._checkpoint or self._open(head.state)
+        revisions = self._revisions_since(checkpoint, head) if checkpoint else None
+        if (
+            checkpoint is None
+            or revisions is None
+            or not (is_open or _has_same_last_point(checkpoint, head, revisions))
+        ):
+            checkpoint = self._clear(head.state)
+        elif revisions.points and self.local_index:
             with index_call():
-                self.index.clear(identity)
-            self._checkpoint = Checkpoint(identity)
-            self._has_checked_counts = True
+                self.local_index.remove(revisions.points)
+            if checkpoint.indexed_point in revisions.points:
+                checkpoint = checkpoint._replace(last_digest="")
+        self._checkpoint = checkpoint._replace(bookmark=head.bookmark)
+
+    def _revisions_since(self, checkpoint: Checkpoint, head: Head) -> Revisions | None:
+        identity = identity_of(head.state)
+        if checkpoint.bookmark is None:
+            return Revisions() if checkpoint.identity == identity else None
+        if self.local_index:
+            identity = identity._replace(generation=checkpoint.identity.generation)
+        return head.revisions_since(checkpoint.bookmark, "the index") if checkpoint.identity == identity else None
+
+    def _open(self, state: State) -> Checkpoint | None:
+        self._forget_early_vectors()
+        with index_call():
+            stored = self.index.open(identity_of(state)) if self._trusts_stored_index else None
+        self._flushed_checkpoint = stored
+        self._has_checked_counts = self.local_index is not None and self.local_index.is_verified
+        self._trusts_stored_index = False
+        return stored
+
+    def _clear(self, state: State) -> Checkpoint:
+        identity = identity_of(state)
+        self.discard()
+        self._forget_early_vectors()
+        with index_call():
+            self.index.clear(identity)
+        self._has_checked_counts = True
+        return Checkpoint(identity)
+
+    def _forget_early_vectors(self) -> None:
+        self._urgent_seq = 0
+        self._early_points = np.empty(0, np.int64)
 
     def _add_points(self, transaction: Transaction, model: str, upto: int) -> None:
         while self.checkpoint.indexed_point < upto:
             rows = read_points(transaction, model, self.checkpoint.indexed_point, upto, _BATCH_POINTS)
+            if not rows:  # The rest was erased.
+                self._checkpoint = self.checkpoint._replace(indexed_point=upto, last_digest="")
+                return
             points = [Point(row.id, row.facet, point_vector(row.context, row.text)) for row in rows]
             with index_call():
                 self.index.add(points)
@@ -143,10 +200,22 @@ class Follower:
     def _add_vectors(self, transaction: Transaction, model: str, upto: int) -> None:
         while self.checkpoint.vector_point < upto:
             rows = read_points(transaction, model, self.checkpoint.vector_point, upto, _BATCH_POINTS)
-            vectors = [(row.id, np.frombuffer(row.vector or b"", "<f4")) for row in rows]
+            if not rows:
+                return
             with index_call():
-                self.index.add_vectors(vectors)
+                self.index.add_vectors(_vectors_of(rows))
             self._checkpoint = self.checkpoint._replace(vector_point=rows[-1].id)
+
+    def _add_early_vectors(self, transaction: Transaction, state: State) -> None:
+        seqs = urgent_seqs(transaction, max(self._urgent_seq, state.covered_seq), state.urgent_seq)
+        vector_point = self.checkpoint.vector_point
+        rows = [row for row in points_of_records(transaction, state.model, seqs) if row.id > vector_point]
+        if rows:
+            with index_call():
+                self.index.add_early_vectors(_vectors_of(rows))
+            still_early = self._early_points[self._early_points > vector_point]
+            self._early_points = np.union1d(still_early, [row.id for row in rows])
+        self._urgent_seq = state.urgent_seq
 
     def _wrong_counts(self, transaction: Transaction) -> str | None:
         """Say how the numbers of points and vectors differ from the ledger's, if they do."""
@@ -154,7 +223,7 @@ class Follower:
         due_vectors = count_points(transaction, 0, self.checkpoint.vector_point)
         with index_call():
             points, vectors = self.index.count()
-        if (points, vectors) == (due_points, due_vectors):
+        if points == due_points and vectors >= due_vectors:  # Some vectors may have come early.
             return None
         return f"it has {points:,} points and {vectors:,} vectors in place of {due_points:,} and {due_vectors:,}"
 
@@ -178,3 +247,12 @@ class Follower:
         if row.id > self.checkpoint.vector_point:
             return True
         return dense is not None and dense.astype("<f4").tobytes() == row.vector
+
+
+def _has_same_last_point(stored: Checkpoint, head: Head, revisions: Revisions) -> bool:
+    last_point = stored.indexed_point
+    return last_point in revisions.points or stored.last_digest == digest_of_point(head.transaction, last_point)
+
+
+def _vectors_of(rows: Sequence[PointRow]) -> list[tuple[int, Vector]]:
+    return [(row.id, np.frombuffer(row.vector or b"", "<f4")) for row in rows]

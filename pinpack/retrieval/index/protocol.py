@@ -1,8 +1,9 @@
 """What retrieval needs of an index. A point never changes, except to gain its dense vector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, Self
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from pinpack.core.errors import InvalidInput
 from pinpack.ledger.history import Bookmark
@@ -42,6 +43,7 @@ class IndexIdentity(NamedTuple):
     format: int
     store_id: str
     generation: int
+    """The ledger's when the index was begun. It has no trace of what was erased up to then."""
     model: str
 
     def to_text(self) -> str:
@@ -108,6 +110,9 @@ class Index(Protocol):
     def add_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
         """Give points their dense vectors, which come in the order of the points' ids."""
 
+    def add_early_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
+        """Give points their dense vectors ahead of their turn. `add_vectors` will bring these again."""
+
     def count(self) -> tuple[int, int]:
         """How many points there are, and how many have a dense vector."""
 
@@ -146,6 +151,33 @@ class Index(Protocol):
         """Make all that was added durable, and save the checkpoint that `open` is to return."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class LocalIndex(Index, Protocol):
+    """An index in a folder of its own. It follows an erasure in place, until a new one has been built beside it."""
+
+    catalog_file: Path
+    """A place in that folder, which goes when the index does."""
+    is_verified: bool
+    """Whether `open` has found the files just as they were closed."""
+
+    def remove(self, points: Collection[int]) -> None:
+        """Hide these points from searches. Their bytes stay in the files."""
+
+    def is_loose(self) -> bool:
+        """Whether so much was added since `pack` that it is worth doing again."""
+
+    def pack(self) -> None:
+        """Rewrite the files in a form that opens at once, and is quicker to search. This takes seconds."""
+
+    def new_spare(self) -> tuple[Path, Callable[[], "LocalIndex"]]:
+        """A folder for another index, and a function that opens that index and can be pickled."""
+
+    def swap_for(self, spare: Path) -> None:
+        """Close, and take the files of a spare that has been closed. The old files become a spare."""
+
+    def delete_spares(self) -> None: ...
 
 
 def is_order_free(query: Sparse) -> bool:

@@ -64,6 +64,7 @@ class QdrantIndex:
         self._computes_idf = self._server.shards > 1
         self._collection = ""
         self._indexed_point = self._vector_point = 0
+        self._early_points: set[int] = set()
         self._has_declared_dense = False
 
     def open(self, identity: IndexIdentity) -> Checkpoint | None:
@@ -100,6 +101,15 @@ class QdrantIndex:
             self._add_batch(points[start : start + _BATCH_POINTS])
 
     def add_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
+        self._put_vectors(vectors)
+        self._vector_point = vectors[-1][0]
+        self._early_points = {point for point in self._early_points if point > self._vector_point}
+
+    def add_early_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
+        self._put_vectors(vectors)
+        self._early_points.update(point for point, _ in vectors)
+
+    def _put_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
         if not self._has_declared_dense:
             # The name is declared with the first vector, so that BM25 works before the model has ever been loaded.
             # Declaring it again changes nothing.
@@ -111,7 +121,6 @@ class QdrantIndex:
             batch = vectors[start : start + _BATCH_POINTS]
             updates = [models.PointVectors(id=point, vector={_DENSE: vector.tolist()}) for point, vector in batch]
             self._call(self._client.update_vectors, self._collection, updates, **_WRITE_OPTIONS)
-        self._vector_point = vectors[-1][0]
 
     def count(self) -> tuple[int, int]:
         return self._count_having(_SPARSE, self._indexed_point), self._count_having(_DENSE, self._vector_point)
@@ -150,9 +159,10 @@ class QdrantIndex:
     ) -> ScoredPoints:
         if isinstance(query, dict):
             return self._search_bm25(query, among, corpus, limit, floor, exact=exact)
-        if not self._vector_point:
+        if not self._vector_point and not self._early_points:
             return []
-        allowed = _translate_filter(among, self._vector_point)
+        known = models.Filter(should=[_upto(self._vector_point), _has_id(sorted(self._early_points))])
+        allowed = _translate_filter(among, known if self._early_points else _upto(self._vector_point))
         params = models.SearchParams(exact=exact)
         return self._query(query.tolist(), _DENSE, params, limit, query_filter=allowed, score_threshold=floor)
 
@@ -194,6 +204,7 @@ class QdrantIndex:
         layout = hashlib.sha256(f"{identity.to_text()} {self._server.shards}".encode()).hexdigest()[:8]
         self._collection = f"{_collection_prefix(identity)}{identity.generation}-{layout}"
         self._indexed_point = self._vector_point = 0
+        self._early_points = set()
         self._has_declared_dense = False
         self._drop_outdated_collections(identity)
 
@@ -284,8 +295,8 @@ class QdrantIndex:
     ) -> ScoredPoints:
         if not self._indexed_point:
             return []
-        allowed = _translate_filter(among, self._indexed_point)
-        in_corpus = _translate_filter(corpus, self._indexed_point)
+        allowed = _translate_filter(among, _upto(self._indexed_point))
+        in_corpus = _translate_filter(corpus, _upto(self._indexed_point))
         if self._computes_idf:
             terms = _sparse(self._weighted_by_idf(query, in_corpus))
             params = models.SearchParams(exact=True)
@@ -350,18 +361,18 @@ def _parse_checkpoint(text: str | bytes, identity: IndexIdentity) -> Checkpoint 
     return checkpoint if checkpoint.identity == identity else None
 
 
-def _translate_filter(points: PointFilter, upto: int) -> models.Filter:
-    """Qdrant's form of a filter, which also hides the points beyond `upto` that faster replicas have added."""
+def _translate_filter(points: PointFilter, known: models.Condition) -> models.Filter:
+    """Qdrant's form of a filter, which keeps to the `known` points, and so hides what faster replicas have added."""
     if points.facets is None and not points.without:
-        return models.Filter(must=[_upto(upto)])
+        return models.Filter(must=[known])
     plus = _has_id(list(points.plus))
     if points.facets == ():
-        return models.Filter(must=[_upto(upto), plus])
+        return models.Filter(must=[known, plus])
     by_facet = models.Filter(
         must=None if points.facets is None else [_one_of(_FACET, points.facets)],
         must_not=[_has_id(list(points.without))] if points.without else None,
     )
-    return models.Filter(must=[_upto(upto)], should=[by_facet, plus] if points.plus else [by_facet])
+    return models.Filter(must=[known], should=[by_facet, plus] if points.plus else [by_facet])
 
 
 def _upto(point: int) -> models.FieldCondition:

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from pinpack.core.errors import ModelError, PinpackError, StoreError
 from pinpack.core.settings import Settings
 from pinpack.core.waiting import Abandoned, abandoned_on, require_wanted
-from pinpack.ledger.index_feed import keep_vectors, kept_dimensions, read_points
-from pinpack.ledger.ledger import Ledger, read_state
+from pinpack.ledger.index_feed import PointRow, keep_vectors, kept_dimensions, points_of_records, read_points
+from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.ledger.rows import LATEST
+from pinpack.ledger.urgent import urgent_seqs
 from pinpack.retrieval.embedders import Vector, load_embedder
 from pinpack.retrieval.errors import RetrieverClosed
 
@@ -142,18 +143,27 @@ def _embed_next(ledger: Ledger, settings: Settings) -> bool:
 
 
 def _embed_batch(ledger: Ledger, settings: Settings) -> bool:
+    """Urgent records go first and by themselves, so that they don't wait for the rest of a batch either."""
     with ledger.database.read_transaction() as transaction:
         state = read_state(transaction)
+        seqs = urgent_seqs(transaction, max(state.urgent_seq, state.covered_seq), state.head_seq, _BATCH_POINTS)
+        urgent_points = points_of_records(transaction, state.model, seqs)
         points = read_points(transaction, state.model, state.embedded_point, LATEST, _BATCH_POINTS)
-    if not points:
-        return False
+    if seqs:
+        keep_vectors(ledger, state, _new_vectors(ledger, state, urgent_points, settings), 0, seqs[-1])
+    if points:
+        unseen = [point for point in points if point not in urgent_points]
+        keep_vectors(ledger, state, _new_vectors(ledger, state, unseen, settings), points[-1].id)
+    return bool(points)
+
+
+def _new_vectors(ledger: Ledger, state: State, points: list[PointRow], settings: Settings) -> dict[bytes, bytes]:
+    """The vectors that these points lack, by digest."""
     texts = {point.digest: point.searched_text for point in points if point.vector is None}
     vectors = _embed_texts(state.model, list(texts.values()), settings)
     if vectors:
         require_kept_dimensions(ledger, state.model, vectors[0])
-    kept = {digest: vector.astype("<f4").tobytes() for digest, vector in zip(texts, vectors, strict=True)}
-    keep_vectors(ledger, state, kept, points[-1].id)
-    return True
+    return {digest: vector.astype("<f4").tobytes() for digest, vector in zip(texts, vectors, strict=True)}
 
 
 def _embed_texts(model: str, texts: list[str], settings: Settings) -> list[Vector]:

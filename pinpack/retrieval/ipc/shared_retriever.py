@@ -44,6 +44,7 @@ _CALLS = {
     "recall": _Signature(tuple[Query], Recall),
     "embedded_point": _Signature(tuple[int], int),
     "catch_up": _Signature(tuple[()], None),
+    "refresh": _Signature(tuple[int], None),
     "check": _Signature(tuple[int], tuple[int | None, int, str | None]),
     "rebuild": _Signature(tuple[()], None),
 }
@@ -87,6 +88,9 @@ class SharedRetriever:
 
     def catch_up(self) -> None:
         self._call("catch_up")
+
+    def refresh(self, generation: int) -> None:
+        self._call("refresh", generation)
 
     def take_index(self) -> bool:
         """Hold the index and bring it up to date, unless another process has it."""

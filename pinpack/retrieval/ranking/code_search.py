@@ -143,7 +143,7 @@ def _frame_lines(view: View, repositories: Repositories, code: CodeQuery) -> Leg
     weights: dict[int, float] = {}
     for frame in reversed(code.frames):
         for record in files_at(view, repositories, frame.path):
-            slots = np.array(view.slots_of(record))
+            slots = view.slots_of(record)
             at = int(np.searchsorted(view.of_chunks("line", slots), frame.line, "right")) - 1
             weights[int(slots[max(at, 0)])] = frame.weight
     slots = np.array(sorted(weights), np.intp)

@@ -105,8 +105,7 @@ def _file_evidence(searcher: Searcher, records: Ints, meaning: Floats, strength:
     place = np.arange(len(records)) - starts[file_of]
     # A file's further matches count at a falling weight.
     total = np.add.reduceat(strength[order] / (1 + place), starts)
-    threads = searcher.view.threads
-    tokens = threads.tokens[searcher.view.turns_of(records[starts])]
+    tokens = searcher.view.tokens_of(records[starts])
     by_file = {
         "file_total": total / max(total.max(initial=0), 1e-9),
         "file_meaning": np.maximum.reduceat(meaning, starts),
@@ -186,7 +185,7 @@ def _is_generated(searcher: Searcher, records: Ints, role: Ints, read: Ints) -> 
     """Whether each candidate's file says in its first lines that a program wrote it."""
     view = searcher.view
     files = np.unique(records[read][role[read] == Role.SOURCE])
-    openings = searcher.texts_at(view.threads.first_slot[view.turns_of(files)])
+    openings = searcher.texts_at(view.first_slots(files))
     is_generated = [bool(_GENERATED.search(text[:300])) for _, text in openings]
     return np.isin(records, files[np.array(is_generated, bool)])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pinpack.core.links import CHANGES, IS, KEY, MENTIONS, REPLIES_TO, WHOLE, describe_link, linked_records
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.visibility.columns import Ints
+from pinpack.retrieval.visibility.columns import Ints, rows_with
 from pinpack.retrieval.visibility.view import View
 
 _HOPS = 2
@@ -39,8 +39,8 @@ class Pull(NamedTuple):
 class _Arrival(NamedTuple):
     record: int
     pull: Pull
-    chunks: int
-    """How many chunks are taken, from the pull's slot on."""
+    slots: list[int]
+    """The chunks that are taken, from the pull's slot on."""
     is_telling: bool
     """The link alone is reason enough to show the record."""
 
@@ -67,9 +67,9 @@ def pulled_by(searcher: Searcher, seeds: Sequence[Pull], matching: set[int], *, 
             known = best.get(arrival.record)
             if known is None or _precedence(view, arrival.pull) > _precedence(view, known.pull):
                 best[arrival.record] = arrival
-        for _, pull, chunks, _ in best.values():
-            for step in range(chunks):
-                pulls.append(pull._replace(slot=pull.slot + step, log_odds=pull.log_odds - step * _HOP_COST))
+        for _, pull, slots, _ in best.values():
+            for step, slot in enumerate(slots):
+                pulls.append(pull._replace(slot=slot, log_odds=pull.log_odds - step * _HOP_COST))
         reached |= best.keys()
         frontier = [arrival.pull for arrival in best.values()]
     return pulls
@@ -101,7 +101,7 @@ def _hop(searcher: Searcher, frontier: Sequence[Pull], *, asks_why: bool) -> Ite
         crowding = math.log(linked or 1) / 2
         for record, position, name, relations in ends:
             slots = view.slots_of(record)
-            if not slots:
+            if not len(slots):
                 continue
             if CHANGES in relations and linked > _FEW_LINKS:
                 continue  # Most commits of a file have nothing to do with this part of it.
@@ -110,15 +110,15 @@ def _hop(searcher: Searcher, frontier: Sequence[Pull], *, asks_why: bool) -> Ite
                 continue  # A table of contents that lists the file says nothing of this passage.
             is_weak = not _WEAK_RELATIONS.isdisjoint(relations)
             cost = crowding + (_WEAK_HOP_COST if is_weak else _HOP_COST)
-            slot = _slot_at(view, slots, position)
-            pull = Pull(slot, start.log_odds - cost, origin, describe_link(name, relations))
+            slots = slots[_place_of(view, slots, position) :]
+            pull = Pull(int(slots[0]), start.log_odds - cost, origin, describe_link(name, relations))
             takes_opening = position == WHOLE and not is_weak
-            chunks = min(_OPENING_CHUNKS, slots.stop - slot) if takes_opening else 1
+            taken = slots[: _OPENING_CHUNKS if takes_opening else 1].tolist()
             # Inside a repository everything mentions something, so there a link tells only who asks for a reason.
             is_routine = is_weak or in_repository
             may_give_reason = asks_why and not (in_repository and name.startswith("url:"))
             is_telling = linked <= _FEW_LINKS and (may_give_reason or not is_routine)
-            yield _Arrival(record, pull, chunks, is_telling)
+            yield _Arrival(record, pull, taken, is_telling)
 
 
 def _are_of_a_repository(view: View, *records: int) -> bool:
@@ -144,9 +144,11 @@ def _passage_positions(searcher: Searcher, slot: int) -> list[int]:
     """The positions of the chunk and of those near it that are in the same section or definition."""
     view = searcher.view
     of_record = view.slots_of(view.record[slot])
-    near = np.arange(max(slot - _NEAR_CHUNKS, of_record.start), min(slot + _NEAR_CHUNKS + 1, of_record.stop))
+    place = int(np.searchsorted(of_record, slot))
+    first = max(place - _NEAR_CHUNKS, 0)
+    near = of_record[first : place + _NEAR_CHUNKS + 1]
     contexts = [context for context, _ in searcher.texts_at(near)]
-    own = contexts[slot - near[0]]
+    own = contexts[place - first]
     positions: list[int] = view.of_chunks("position", near[[context == own for context in contexts]]).tolist()
     return positions
 
@@ -156,17 +158,16 @@ def records_linking(view: View, relation: str, names: set[str]) -> Ints:
     bearers = _bearers_of(view, names).values()
     linking = {record for of_name in bearers for record, theirs in of_name if theirs == relation}
     records = np.array(sorted(linking), np.intp)
-    visible: Ints = records[view.turns_of(records) >= 0]
-    return visible
+    return records[view.shows(records)]
 
 
 def _bearers_of(view: View, names: set[str]) -> dict[str, _Bearers]:
     """The current records that carry each of these names."""
     catalog = view.catalog
     numbers = catalog.link_names.numbers
-    is_wanted = np.zeros(len(numbers), bool)
-    is_wanted[[numbers[name] for name in names if name in numbers]] = True
-    rows = np.flatnonzero(is_wanted[catalog.links["name"]])
+    known_links = np.searchsorted(catalog.links["record"], np.int32(len(view.current)))
+    wanted = np.array([numbers[name] for name in names if name in numbers], np.intp)
+    rows = rows_with(catalog.links["name"][:known_links], wanted)
     rows = rows[view.current[catalog.links["record"][rows]]]
     columns = [catalog.links[column][rows].tolist() for column in ("record", "relation", "name", "position")]
     bearers: dict[str, _Bearers] = defaultdict(dict)
@@ -176,17 +177,12 @@ def _bearers_of(view: View, names: set[str]) -> dict[str, _Bearers]:
 
 
 def _current_of_key(view: View, key: str) -> list[int]:
-    catalog = view.catalog
-    is_of_key = catalog.records["key"] == catalog.keys.numbers.get(key, -1)
-    records: list[int] = np.flatnonzero(is_of_key & view.current).tolist()
+    number = view.catalog.keys.numbers.get(key)
+    records: list[int] = [] if number is None else view.records_with("key", [number], among=view.current).tolist()
     return records
 
 
-def _slot_at(view: View, slots: range, position: int) -> int:
-    """The slot of the chunk at `position`. If that is not visible, or no chunk is named, its first own words."""
-    if position != WHOLE:
-        positions = view.catalog.chunks["position"]
-        for slot in slots:
-            if positions[view.chunk[slot]] == position:
-                return slot
-    return slots[int(np.argmin(view.of_chunks("quoted", np.array(slots))))]
+def _place_of(view: View, slots: Ints, position: int) -> int:
+    """Which of a record's slots has `position`. If it is not visible, or no chunk is named, its first own words."""
+    is_named = view.of_chunks("position", slots) == position
+    return int(np.argmax(is_named) if is_named.any() else np.argmin(view.of_chunks("quoted", slots)))

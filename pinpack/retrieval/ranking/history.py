@@ -63,7 +63,7 @@ def _of_filtered_definitions(searcher: Searcher, parsed: ParsedQuery, own_odds: 
     for name in [name for name, weight in names.items() if weight == 1][:_MOST_DEFINITIONS]:
         commits = records_linking(view, CHANGES, {link for link, _ in view.catalog.definition_links.get(name, ())})
         ordered = by_time(view, commits, _MOST_READ, oldest_first=Intent.FIRST in parsed.intent)
-        odds = _odds_by_place(parsed, [view.slots_of(commit)[0] for commit in ordered], own_odds)
+        odds = _odds_by_place(parsed, view.first_slots(ordered).tolist(), own_odds)
         pulls += (Pull(commit, value) for commit, value in odds.items())
     return pulls
 
@@ -75,7 +75,7 @@ def _commits_changing(searcher: Searcher, parsed: ParsedQuery, file: int, name: 
     source = view.catalog.records["source"]
     commits = commits[source[commits] == source[file]]
     ordered = by_time(view, commits, _MOST_READ, oldest_first=Intent.FIRST in parsed.intent)
-    slots = np.array([view.slots_of(commit)[0] for commit in ordered], np.intp)
+    slots = view.first_slots(ordered)
     if Intent.LATEST in parsed.intent:
         return list(map(int, slots))
     texts = searcher.texts_at(slots)

@@ -28,13 +28,13 @@ NO_LEG = Leg(np.empty(0, np.intp), np.empty(0))
 
 def is_approximate(index: Index, view: View) -> bool:
     """Whether dense search in `view` is approximate. Only what the caller sees counts towards the limit."""
-    return len(view.chunk) > index.exact_limit() and view.vector_share > 0 and index.can_approximate()
+    return view.size > index.exact_limit() and view.vector_share > 0 and index.can_approximate()
 
 
 def search_leg(index: Index, view: View, query: Sparse | Vector, depth: int) -> Leg:
-    """The best `depth` chunks, in reading order. Which ones they are doesn't depend on the order of loading."""
+    """The best `depth` chunks, by slot. Which ones they are doesn't depend on the order of loading."""
     is_dense = not isinstance(query, dict)
-    if not len(query) or not len(view.chunk) or (is_dense and not view.vector_share):
+    if not len(query) or not view.size or (is_dense and not view.vector_share):
         return NO_LEG
     found = _search_past_ties(index, view, query, depth)
     if not found:
@@ -44,7 +44,7 @@ def search_leg(index: Index, view: View, query: Sparse | Vector, depth: int) -> 
     slots, places = view.slots_at(np.array(points))
     scores = np.array(point_scores).round(_DECIMALS)[places]
     if is_dense:
-        has_vector = view.has_vector[slots]
+        has_vector = view.has_vector(slots)
         slots, scores = slots[has_vector], scores[has_vector]
     return _cut(view, Leg(slots, scores), depth)
 
@@ -66,7 +66,7 @@ def _search_past_ties(index: Index, view: View, query: Sparse | Vector, depth: i
     # miss a part of it.
     floor = last_wanted - _TIE_MARGIN
     with index_call():
-        return index.search(query, among, view.corpus, len(view.chunk), floor, exact=exact or is_dense)
+        return index.search(query, among, view.corpus, view.size, floor, exact=exact or is_dense)
 
 
 def _cut(view: View, leg: Leg, depth: int) -> Leg:

@@ -11,12 +11,12 @@ from pinpack.retrieval.ranking.code_signals import code_signals
 from pinpack.retrieval.ranking.follow_links import Pull, pulled_by
 from pinpack.retrieval.ranking.history import history_pulls
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import Matches, candidates_of, is_among
+from pinpack.retrieval.ranking.signals import Matches, candidates_of
 from pinpack.retrieval.ranking.timeline import timeline_pulls
 from pinpack.retrieval.text.code_query import is_long
 from pinpack.retrieval.text.intent import Intent
 from pinpack.retrieval.text.parse_query import ParsedQuery
-from pinpack.retrieval.visibility.columns import Floats, Ints, Mask
+from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, is_among
 from pinpack.retrieval.visibility.view import View
 from pinpack.retrieval.weights import ODDS_POWER, REPOSITORY, Weights
 
@@ -56,14 +56,13 @@ class Scored:
         slots = self.slots[places]
         seqs = view.catalog.records["seq"]
         links = {slot: (int(seqs[pull.via_record]), pull.via) for slot, pull in self.pulls.items() if pull.via}
-        is_passage_kind = np.array([kind in PASSAGE_KINDS for kind in view.catalog.kinds.values], bool)
         columns = (
             view.of_records("seq", slots).tolist(),
             view.of_chunks("position", slots).tolist(),
             view.of_chunks("tokens", slots).tolist(),
             self.scores[places].tolist(),
             map(links.get, slots.tolist()),
-            is_passage_kind[view.of_records("kind", slots)].tolist(),
+            view.catalog.is_of_kind(view.record[slots], PASSAGE_KINDS).tolist(),
             _has_author(view, slots).tolist(),
             _is_of_a_repository(view, view.record[slots]).tolist(),
         )
@@ -199,7 +198,7 @@ def _rides_on_its_file(view: View, records: Ints, signals: dict[str, Floats], lo
 def _is_scrap(view: View, slots: Ints, signals: dict[str, Floats], is_pulled: Mask) -> Mask:
     """A scrap is a short part of a longer record that hardly matches, such as a greeting or a closing brace."""
     tokens = view.of_chunks("tokens", slots)
-    is_whole_record = tokens == view.threads.tokens[view.threads.turn_of[slots]]
+    is_whole_record = tokens == view.tokens_of(view.record[slots])
     is_named = signals.get("defines", 0) + signals.get("named_release", 0) > 0
     is_scrap: Mask = (tokens < _SCRAP_TOKENS) & (signals["words"] <= 0.1) & ~(is_whole_record | is_named | is_pulled)
     return is_scrap

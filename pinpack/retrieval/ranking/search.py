@@ -10,10 +10,10 @@ from pinpack.retrieval.query import Query
 from pinpack.retrieval.ranking.code_search import CodeMatches, best_named_files, search_code
 from pinpack.retrieval.ranking.legs import NO_LEG, Leg, best_scores, search_leg
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import Matches, by_named_author, is_among, nearness
+from pinpack.retrieval.ranking.signals import NEAR_ENOUGH, Matches, by_named_author, nearness
 from pinpack.retrieval.ranking.topic import Coverage, coverage_of
 from pinpack.retrieval.text.parse_query import ParsedQuery, parse_query
-from pinpack.retrieval.visibility.columns import Ints
+from pinpack.retrieval.visibility.columns import Ints, Mask, distinct
 from pinpack.retrieval.visibility.view import View
 
 # A leg's score at this rank is its zero.
@@ -48,7 +48,7 @@ class Words(NamedTuple):
 
 def parse_in(view: View, query: Query) -> ParsedQuery:
     """Read the query with the names and the years that this view has."""
-    names = view.names if query.ranking.reads_authors else {}
+    names = view.authors_called if query.ranking.reads_authors else lambda word: ()
     today = from_micros(query.today_micros).date()
     reads_code = view.repositories is not None
     return parse_query(
@@ -76,16 +76,16 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
     if in_focus is not None:
         focus = view.narrowed(in_focus)
         focus_words = search_leg(searcher.index, focus, parsed.terms, searcher.query.depth)
-        word_legs.append(_from_focus(in_focus, _share_of_best(focus_words)))
-        meaning_legs.append(_from_focus(in_focus, _above_noise(_dense_leg(searcher, focus, meaning))))
+        word_legs.append(_from_focus(_share_of_best(focus_words)))
+        meaning_legs.append(_from_focus(_above_noise(_dense_leg(searcher, focus, meaning))))
 
     found = [leg.slots for leg in (*word_legs, *meaning_legs, words.identifiers)]
-    slots = np.unique(np.concatenate([*found, *_found_as_code(view, words.code)]))
+    slots = distinct(np.concatenate([*found, *_found_as_code(view, words.code)]))
     by_words = best_scores(slots, word_legs)
     by_meaning = best_scores(slots, meaning_legs)
     by_identifier = best_scores(slots, [words.identifiers]) * parsed.identifier_share**2
     # A chunk that has no vector yet is given the meaning that usually goes with its words.
-    unembedded = ~view.has_vector[slots] | (meaning is None)
+    unembedded = ~view.has_vector(slots) | (meaning is None)
     by_meaning = np.where(unembedded, by_words * max(by_meaning.max(initial=0), _USUAL_BEST_MEANING), by_meaning)
 
     on_topic = (
@@ -112,7 +112,7 @@ def _found_as_code(view: View, code: CodeMatches | None) -> list[Ints]:
     if code is None:
         return []
     named_files = np.array(best_named_files(view, code.files), np.intp)
-    return [view.threads.first_slot[view.turns_of(named_files)], *(leg.slots for leg in code.legs.values())]
+    return [view.first_slots(named_files), *(leg.slots for leg in code.legs.values())]
 
 
 def _dense_leg(searcher: Searcher, view: View, meaning: Meaning | None) -> Leg:
@@ -127,19 +127,28 @@ def _slots_in_focus(view: View, parsed: ParsedQuery, lexical: Leg, dense: Leg) -
     """The slots of the named authors and days, if a search of everything has passed most of them over."""
     if not parsed.authors and not parsed.periods:
         return None
-    if parsed.authors:
-        named = np.flatnonzero(by_named_author(view, parsed, view.record))
-    else:
-        named = np.arange(len(view.record))
+    found = np.count_nonzero(_is_in_focus(view, parsed, view.record[distinct(np.append(lexical.slots, dense.slots))]))
+    if found >= _FEW_IN_FOCUS:
+        return None
     if parsed.periods:
-        named = named[nearness(parsed.periods, view.of_records("time", named)) > 0.5]
-    found = np.count_nonzero(is_among(np.union1d(lexical.slots, dense.slots), named))
-    return named if found < min(_FEW_IN_FOCUS, len(named)) else None
+        records = view.records_with("day", np.flatnonzero(nearness(parsed.periods, view.day_starts) > NEAR_ENOUGH))
+    else:
+        records = view.records_with("author", [view.catalog.authors.numbers[name] for name in parsed.authors])
+    named = view.slots_of(records[_is_in_focus(view, parsed, records)])
+    return named if found < len(named) else None
 
 
-def _from_focus(in_focus: Ints, leg: Leg) -> Leg:
-    """Turn a leg of the view that was narrowed to `in_focus` into one of the whole view."""
-    return Leg(in_focus[leg.slots], leg.scores * _FOCUS_FACTOR)
+def _is_in_focus(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
+    is_in_focus = np.ones(len(records), bool)
+    if parsed.authors:
+        is_in_focus &= by_named_author(view, parsed, records)
+    if parsed.periods:
+        is_in_focus &= nearness(parsed.periods, view.catalog.records["time"][records]) > NEAR_ENOUGH
+    return is_in_focus
+
+
+def _from_focus(leg: Leg) -> Leg:
+    return Leg(leg.slots, leg.scores * _FOCUS_FACTOR)
 
 
 def _zero_of(leg: Leg) -> float:

@@ -11,11 +11,13 @@ from pinpack.core.records import Trait
 from pinpack.core.times import DAY_MICROS
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.query_dates import Period
-from pinpack.retrieval.visibility.bursts import Threads
-from pinpack.retrieval.visibility.columns import Floats, Ints, Mask
+from pinpack.retrieval.visibility.bursts import Bursts, bursts_around
+from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct, is_among, ranges
 from pinpack.retrieval.visibility.view import View
 from pinpack.retrieval.weights import RankingConfig
 
+NEAR_ENOUGH = 0.5
+"""A record counts as one of a named period if its `nearness` is above this."""
 _REACH_TURNS = 16
 _REPORT_LAG_DAYS = 7
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
@@ -24,7 +26,7 @@ _GREATEST_RARITY = 4.0
 
 @dataclass(frozen=True, slots=True)
 class Matches:
-    """What the search legs found. The arrays run over `slots`, which are in reading order."""
+    """What the search legs found. The arrays run over `slots`, which are in order."""
 
     slots: Ints
     words: Floats
@@ -45,14 +47,14 @@ class Candidates(NamedTuple):
 
 def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: RankingConfig) -> Candidates:
     """The chunks that the legs found, and the start of each record that is near a good one in its burst."""
-    threads = view.threads
+    bursts = bursts_around(view, view.record[matches.slots])
     is_good = _is_good(view, parsed, matches, config)
-    matched_turns = threads.turn_of[matches.slots]
-    good_turns = matched_turns[is_good]
-    near_turns = _within_reach(threads, good_turns)
-    neighbours = threads.first_slot[near_turns[~is_among(near_turns, matched_turns)]]
+    matched_turns = bursts.turns_of(view.record[matches.slots])
+    good_turns = distinct(matched_turns[is_good])
+    near_turns = _within_reach(bursts, good_turns)
+    neighbours = view.first_slots(bursts.record[near_turns[~is_among(near_turns, np.sort(matched_turns))]])
     slots = np.sort(np.concatenate([matches.slots, neighbours]))
-    turn = threads.turn_of[slots]
+    turn = bursts.turns_of(view.record[slots])
     matched_at = np.searchsorted(slots, matches.slots)
 
     def by_candidate(by_match: Floats) -> Floats:
@@ -64,7 +66,7 @@ def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: Ran
     meaning = by_candidate(matches.meaning)
     traits = view.of_chunks("traits", slots)
     tells_time = _has_trait(traits, Trait.TELLS_TIME)
-    length = np.log(np.clip(threads.tokens[turn], 4, 200) / 30)
+    length = np.log(np.clip(view.tokens_of(view.record[slots]), 4, 200) / 30)
     signals = {
         "base": np.ones(len(slots)),
         "words": words,
@@ -78,7 +80,7 @@ def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: Ran
         "first_person": _has_trait(traits, Trait.FIRST_PERSON),
         "tells_time": tells_time,
         "answers_when": tells_time & parsed.asks_when,
-        **_surroundings(threads, turn, words, meaning, _has_trait(traits, Trait.ASKS)),
+        **_surroundings(bursts, turn, words, meaning, _has_trait(traits, Trait.ASKS)),
     }
     # A weak record gains from a strong neighbour, but a record's weak chunks gain nothing from its strong one.
     is_neighbour = is_among(turn, near_turns) & ~is_among(turn, good_turns)
@@ -107,12 +109,6 @@ def by_named_author(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
     return named
 
 
-def is_among(values: Ints, ordered: Ints) -> Mask:
-    """`np.isin` for a sorted second argument, without its sorting and its fixed costs."""
-    found: Mask = np.searchsorted(ordered, values, "right") > np.searchsorted(ordered, values)
-    return found
-
-
 def _strength(words: Floats, meaning: Floats) -> Floats:
     """Both legs in one number, which says what a match does for the records around it."""
     return 2.5 * words + 10 * meaning
@@ -130,37 +126,38 @@ def _has_trait(traits: Ints, trait: Trait) -> Mask:
     return (traits & trait.value) > 0
 
 
-def _within_reach(threads: Threads, turns: Ints) -> Ints:
+def _within_reach(bursts: Bursts, turns: Ints) -> Ints:
     """Every turn that is close to one of `turns` and in the same burst, in order and without repeats."""
-    burst = threads.burst[turns]
-    first = np.maximum(turns - _REACH_TURNS, threads.burst_start[burst])
-    end = np.minimum(turns + _REACH_TURNS + 1, threads.burst_start[burst + 1])
+    burst = bursts.burst[turns]
+    first = np.maximum(turns - _REACH_TURNS, bursts.burst_start[burst])
+    end = np.minimum(turns + _REACH_TURNS + 1, bursts.burst_start[burst + 1])
     first[1:] = np.maximum(first[1:], end[:-1])
-    # These three lines give range(first, end) for each pair, joined into one array.
-    sizes = end - first
-    offsets = np.cumsum(sizes) - sizes
-    reached: Ints = np.repeat(first - offsets, sizes) + np.arange(sizes.sum())
-    return reached
+    return ranges(first, end)
 
 
 def _date_match(view: View, parsed: ParsedQuery, slots: Ints) -> Floats:
     """A period counts for more the fewer records fall in it."""
     if not parsed.periods or not len(slots):
         return np.zeros(len(slots))
-    threads = view.threads
-    near = nearness(parsed.periods, view.catalog.records["time"][threads.record])
-    records_in_period = max(int((near > 0.5).sum()), 1)
-    rarity = min(np.log(len(near) / records_in_period), _GREATEST_RARITY)
-    match: Floats = near[threads.turn_of[slots]] * rarity
+    is_in_period = nearness(parsed.periods, view.day_starts) > NEAR_ENOUGH
+    records_in_period = max(int(view.records_by_day[is_in_period].sum()), 1)
+    rarity = min(np.log(view.records_by_day.sum() / records_in_period), _GREATEST_RARITY)
+    match: Floats = nearness(parsed.periods, view.of_records("time", slots)) * rarity
     return match
 
 
-def _surroundings(threads: Threads, turn: Ints, words: Floats, meaning: Floats, asks: Mask) -> dict[str, Floats]:
+def _surroundings(around: Bursts, turn: Ints, words: Floats, meaning: Floats, asks: Mask) -> dict[str, Floats]:
     """What the records around each candidate say for it. A record is as strong as its best chunk."""
-    turns, turn_starts, turn_of_candidate = np.unique(turn, return_index=True, return_inverse=True)
-    bursts, burst_starts, burst_of_turn = np.unique(threads.burst[turns], return_index=True, return_inverse=True)
-    strength = np.maximum.reduceat(_strength(words, meaning), turn_starts)
-    is_question = np.maximum.reduceat(asks, turn_starts)
+    order = np.argsort(turn, kind="stable")
+    turn_starts = np.flatnonzero(np.diff(turn[order], prepend=-1))
+    turns = turn[order][turn_starts]
+    turn_of_candidate = np.searchsorted(turns, turn)
+    begins_burst = np.diff(around.burst[turns], prepend=-1) != 0
+    burst_starts = np.flatnonzero(begins_burst)
+    bursts = around.burst[turns][burst_starts]
+    burst_of_turn = np.cumsum(begins_burst) - 1
+    strength = np.maximum.reduceat(_strength(words, meaning)[order], turn_starts)
+    is_question = np.maximum.reduceat(asks[order], turn_starts)
 
     def of_neighbour(values: Floats, step: int) -> Floats:
         """For each turn, the value of the turn that is `step` further in the same burst, or 0."""
@@ -176,13 +173,13 @@ def _surroundings(threads: Threads, turn: Ints, words: Floats, meaning: Floats, 
         "two_after_hit": of_neighbour(strength, -2),
         "before_hit": of_neighbour(strength, 1),
     }
-    burst_size = threads.burst_start[bursts + 1] - threads.burst_start[bursts]
+    burst_size = around.burst_start[bursts + 1] - around.burst_start[bursts]
     by_burst = {
         "alone": burst_size == 1,
         "burst_size": np.log(burst_size),
         "burst_best": np.maximum.reduceat(strength, burst_starts),
         "burst_total": np.log1p(np.add.reduceat(np.expm1(strength), burst_starts)),
-        "burst_words": np.maximum.reduceat(np.maximum.reduceat(words, turn_starts), burst_starts),
+        "burst_words": np.maximum.reduceat(np.maximum.reduceat(words[order], turn_starts), burst_starts),
     }
     by_turn |= {name: values[burst_of_turn] for name, values in by_burst.items()}
     return {name: values[turn_of_candidate] for name, values in by_turn.items()}

@@ -52,12 +52,10 @@ def _has_topic(parsed: ParsedQuery) -> bool:
     return any(word in asked or not asks_for_a_list for word in parsed.telling_words)
 
 
-def by_time(view: View, records: Ints, count: int, *, oldest_first: bool = False) -> list[int]:
+def by_time(view: View, records: Ints, count: int, *, oldest_first: bool = False) -> Ints:
     time = view.catalog.records["time"][records]
-    first_slots = view.threads.first_slot[view.turns_of(records)]
-    order = view.best(first_slots, (-time if oldest_first else time).astype(float), count)
-    ordered: list[int] = records[order].tolist()
-    return ordered
+    order = view.best(view.first_slots(records), (-time if oldest_first else time).astype(float), count)
+    return records[order]
 
 
 def _listed(view: View, parsed: ParsedQuery, records: Ints, step: float) -> list[Pull]:
@@ -71,10 +69,8 @@ def _listed(view: View, parsed: ParsedQuery, records: Ints, step: float) -> list
 
 
 def _records_of_kinds(view: View, kinds: list[str]) -> Ints:
-    records = view.threads.record
-    numbers = [view.catalog.kinds.numbers.get(kind, -1) for kind in kinds]
-    of_kinds: Ints = records[np.isin(view.catalog.records["kind"][records], numbers)]
-    return of_kinds
+    numbers = view.catalog.kinds.numbers
+    return view.records_with("kind", [numbers[kind] for kind in kinds if kind in numbers])
 
 
 def _commits_of_named_files(view: View, parsed: ParsedQuery) -> Ints:
@@ -94,7 +90,7 @@ def _newest_release(searcher: Searcher) -> list[Pull]:
     changelogs = np.flatnonzero(view.repositories.is_member & (roles == Role.CHANGELOG))
     pulls = []
     for place, record in enumerate(by_time(view, changelogs, 3)):
-        opening = np.array(view.slots_of(record)[:_CHANGELOG_OPENING_CHUNKS])
+        opening = view.slots_of(record)[:_CHANGELOG_OPENING_CHUNKS]
         for slot, (context, text) in zip(opening.tolist(), searcher.texts_at(opening), strict=True):
             if VERSION.search(context) or VERSION.search(text.strip()[:30]):
                 pulls.append(Pull(slot, _LIST_LEAD - place * _FILE_HISTORY_STEP))
@@ -106,8 +102,10 @@ def _threads_of_period(view: View, parsed: ParsedQuery) -> list[Pull]:
     """For "what was discussed on that day": the first mail or ticket of each thread in the period."""
     records = _records_of_kinds(view, ["commit"] if Intent.HISTORY in parsed.intent else ["mail", "ticket"])
     records = records[nearness(parsed.periods, view.catalog.records["time"][records]) == 1]
-    _, first_of_thread = np.unique(view.catalog.records["thread"][records], return_index=True)
-    ordered = by_time(view, records[first_of_thread], 3 * _LISTED)
+    records = records[np.argsort(view.catalog.records["place"][records])]
+    thread = view.catalog.records["thread"][records]
+    is_first_of_thread = (thread < 0) | (np.diff(thread, prepend=-1) != 0)
+    ordered = by_time(view, records[is_first_of_thread], 3 * _LISTED)
     return [Pull(_opening(view, record), _LIST_LEAD) for record in ordered]
 
 
@@ -118,9 +116,12 @@ def _end_of_thread(view: View, parsed: ParsedQuery, slots: Ints, log_odds: Float
     catalog = view.catalog
     best = view.record[slots[view.best(slots, log_odds.round(6), 1)[0]]]
     thread = catalog.records["thread"][best]
-    records = view.threads.record[catalog.records["thread"][view.threads.record] == thread]
     is_chat = catalog.kinds.values[catalog.records["kind"][best]] not in ("mail", "ticket")
-    if thread < 0 or len(records) > _LONGEST_THREAD or (is_chat and "thread" not in parsed.question):
+    if thread < 0 or (is_chat and "thread" not in parsed.question):
+        return []
+    records = catalog.reading_order.of_thread(thread)
+    records = records[view.shows(records)]
+    if len(records) > _LONGEST_THREAD:
         return []
     if parsed.authors and by_named_author(view, parsed, records).any():
         records = records[by_named_author(view, parsed, records)]
@@ -141,5 +142,5 @@ def _commits_on_topic(view: View, parsed: ParsedQuery, slots: Ints, log_odds: Fl
 
 def _opening(view: View, record: int) -> int:
     """The slot of the record's first chunk that is not a quote."""
-    slots = np.array(view.slots_of(record))
+    slots = view.slots_of(record)
     return int(slots[np.argmin(view.of_chunks("quoted", slots))])

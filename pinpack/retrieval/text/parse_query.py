@@ -1,7 +1,7 @@
 """Reading a query: whom and which days it names, and what is left for each search leg."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -17,8 +17,8 @@ _ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date
 # People say each other's names, not their own. A name still counts a little, for "the mail to Ann".
 _NAME_WEIGHT = 0.1
 
-Names = Mapping[str, tuple[str, ...]]
-"""From a word to the authors whom it can stand for."""
+Names = Callable[[str], Sequence[str]]
+"""Gives the authors whom a word can stand for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,15 +42,11 @@ class ParsedQuery:
     """None where there is no repository to ask."""
 
 
-def names_of(authors: Iterable[str]) -> Names:
+def words_for(author: str) -> set[str]:
     """An author goes by the whole name, and by each capitalised part of it."""
-    names: dict[str, tuple[str, ...]] = {}
-    for author in authors:
-        words = author.replace(",", " ").split()
-        parts = [word for word in words if word[0].isupper() and _NAME_PART.fullmatch(word)]
-        for word in {author.casefold(), *parts}:
-            names[word] = (*names.get(word, ()), author)
-    return names
+    words = author.replace(",", " ").split()
+    parts = [word for word in words if word[0].isupper() and _NAME_PART.fullmatch(word)]
+    return {author.casefold(), *parts}
 
 
 def parse_query(
@@ -129,11 +125,11 @@ def _named_authors(text: str, names: Names) -> tuple[frozenset[str], set[str]]:
     words = {_without_possessive(word) for word in _WORD.findall(text)}
     authors: set[str] = set()
     for word in words:
-        matching = names.get(word) or names.get(word.casefold(), ())
+        matching = names(word) or names(word.casefold())
         # "Ann Roe" names that author alone, and not every Ann.
         named_in_full = [author for author in matching if author in text]
         authors.update(named_in_full or matching)
-    return frozenset(authors), {word for word in words if word in names and word[0].isupper()}
+    return frozenset(authors), {word for word in words if word[0].isupper() and names(word)}
 
 
 def _without(text: str, person_words: set[str]) -> str:

@@ -1,53 +1,48 @@
-"""A view's records in reading order, and the bursts that they form: stretches of a thread without a long pause."""
+"""The visible records around some hits, and the bursts that they form: runs of a thread without a long pause."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from pinpack.core.times import DAY_MICROS
-from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.columns import Ints, Mask
-
-_PAUSE_MICROS = DAY_MICROS // 8
-_SLOW_KINDS = ("mail", "ticket")
-_SLOW_PAUSE_MICROS = 7 * DAY_MICROS
+from pinpack.retrieval.visibility.reading_order import SLOW_KINDS, longest_pause
+from pinpack.retrieval.visibility.view import View
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Threads:
-    """A turn is a visible record's place in reading order."""
+class Bursts:
+    """A turn is a record's place here. Within a burst, turns are in reading order."""
 
-    turn_of: Ints
-    """For each slot, its turn."""
-    first_slot: Ints
-    """For each turn, the slot of its first chunk. The next three also run over turns."""
     record: Ints
-    tokens: Ints
+    """For each turn, its record."""
     burst: Ints
+    """For each turn, its burst."""
     burst_start: Ints
     """The first turn of each burst, and then the number of turns."""
+    _turns_by_record: Ints
+
+    def turns_of(self, records: Ints) -> Ints:
+        return self._turns_by_record[np.searchsorted(self.record[self._turns_by_record], records)]
 
 
-def threads_of(catalog: Catalog, record_of_slot: Ints, tokens_of_slot: Ints) -> Threads:
-    begins_record = np.diff(record_of_slot, prepend=-1) != 0
-    first_slot = np.flatnonzero(begins_record)
-    record = record_of_slot[first_slot]
-    begins_burst = _begins_burst(catalog, record)
-    return Threads(
-        turn_of=np.cumsum(begins_record, dtype=np.int32) - 1,
-        first_slot=first_slot,
+def bursts_around(view: View, records: Ints) -> Bursts:
+    """The bursts that these visible records are in, whole."""
+    near = view.catalog.reading_order.around(records)
+    record = near[view.shows(near)]
+    begins_burst = _begins_burst(view, record)
+    return Bursts(
         record=record,
-        tokens=np.add.reduceat(tokens_of_slot, first_slot),
-        burst=np.cumsum(begins_burst, dtype=np.int32) - 1,
+        burst=np.cumsum(begins_burst) - 1,
         burst_start=np.append(np.flatnonzero(begins_burst), len(record)),
+        _turns_by_record=np.argsort(record, kind="stable"),
     )
 
 
-def _begins_burst(catalog: Catalog, record: Ints) -> Mask:
+def _begins_burst(view: View, record: Ints) -> Mask:
+    catalog = view.catalog
     thread = catalog.records["thread"][record]
-    is_slow_kind = np.array([kind in _SLOW_KINDS for kind in catalog.kinds.values], bool)
-    longest_pause = np.where(is_slow_kind[catalog.records["kind"][record]], _SLOW_PAUSE_MICROS, _PAUSE_MICROS)
     pause = np.diff(catalog.records["time"][record])
+    is_long = pause > longest_pause(catalog.is_of_kind(record[1:], SLOW_KINDS))
     begins = np.ones(len(record), bool)
-    begins[1:] = (thread[1:] != thread[:-1]) | (pause > longest_pause[1:])
+    begins[1:] = (thread[1:] != thread[:-1]) | (thread[1:] < 0) | is_long
     return begins

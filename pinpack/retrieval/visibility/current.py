@@ -1,37 +1,37 @@
-"""Which readable records are in force at a given moment. This applies `core.visibility` to the whole catalog."""
+"""Which readable records are in force at a given moment. This applies `core.visibility` to arrays."""
 
 import numpy as np
 
 from pinpack.core.visibility import Write, is_in_force, outdates
-from pinpack.retrieval.visibility.catalog import CONTESTED, LOST, RETIRED, WON, Catalog
+from pinpack.retrieval.visibility.catalog import CONTESTED, LOST, RETIRED, WON
 from pinpack.retrieval.visibility.columns import Mask
+from pinpack.retrieval.visibility.versions import Versions
 
 
-def current_records(catalog: Catalog, readable: Mask, head_seq: int, instant_micros: int, as_of: int | None) -> Mask:
-    records = catalog.records
+def current_records(records: Versions, readable: Mask, head_seq: int, instant_micros: int, as_of: int | None) -> Mask:
     outcome = records["outcome"]
     if as_of is None:
         is_void = (outcome == LOST) | (outcome == RETIRED)
         settles = (records["seq"] <= head_seq) & ((outcome == WON) | (outcome == RETIRED))
-        is_superseded = np.arange(records.size) < catalog.latest_of_each_key(settles)[records["key"]]
+        is_superseded = np.arange(len(outcome)) < records.latest_of_each_key(settles)[records.key]
     else:
         is_void = outcome == RETIRED
         had_happened = readable & (records["time"] <= as_of) & ~records["lost_by_policy"]
-        is_superseded = ~_winners_among(catalog, had_happened)
+        is_superseded = ~_winners_among(records, had_happened)
     has_expired = records["valid_until"] <= (instant_micros if as_of is None else as_of)
     current: Mask = readable & is_in_force(is_void=is_void, is_superseded=is_superseded, has_expired=has_expired)
-    return current & ~_replaced_by_links(catalog, current)
+    return current & ~_replaced_by_links(records, current)
 
 
-def _winners_among(catalog: Catalog, entrants: Mask) -> Mask:
+def _winners_among(records: Versions, entrants: Mask) -> Mask:
     """Settle each key again among these versions alone.
 
     A write that arrived late, and lost for that reason, is still what was true in its own time.
     """
-    time = catalog.records["time"]
-    key = catalog.records["key"]
-    outcome = catalog.records["outcome"]
-    entrants_of_key = np.bincount(key[entrants], minlength=len(catalog.keys.values))
+    time = records["time"]
+    key = records.key
+    outcome = records["outcome"]
+    entrants_of_key = np.bincount(key[entrants], minlength=records.key_count)
     has_rivals = entrants_of_key[key] > 1
     sides_of_key: dict[int, list[int]] = {}
     for record in np.flatnonzero(entrants & has_rivals).tolist():
@@ -45,19 +45,18 @@ def _winners_among(catalog: Catalog, entrants: Mask) -> Mask:
     return wins
 
 
-def _replaced_by_links(catalog: Catalog, current: Mask) -> Mask:
+def _replaced_by_links(records: Versions, current: Mask) -> Mask:
     """The records that a current record of another key outdates by naming them in `replaces`."""
-    records = catalog.records
     replaced = np.zeros(len(current), bool)
-    is_active = current[catalog.replacements["record"]]
+    is_active = current[records.replacements.record]
     if not is_active.any():
         return replaced
-    replacing_records = catalog.replacements["record"][is_active]
-    replaced_keys = catalog.replacements["key"][is_active]
+    replacing_records = records.replacements.record[is_active]
+    replaced_keys = records.replacements.key[is_active]
 
     sides_of_key: dict[int, list[int]] = {}
-    for record in np.flatnonzero(current & np.isin(records["key"], replaced_keys)).tolist():
-        sides_of_key.setdefault(records["key"][record], []).append(record)
+    for record in np.flatnonzero(current & np.isin(records.key, replaced_keys)).tolist():
+        sides_of_key.setdefault(records.key[record], []).append(record)
 
     columns = [records[field] for field in Write._fields]
 

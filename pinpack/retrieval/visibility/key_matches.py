@@ -1,4 +1,4 @@
-"""Which records the patterns of a filter match. Every write makes a new view, so the answers are kept and extended."""
+"""Which records the patterns of a filter match. The answers are kept, and extended as the catalog grows."""
 
 from collections import OrderedDict
 from collections.abc import Sequence

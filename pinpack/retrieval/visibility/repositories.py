@@ -6,8 +6,8 @@ import numpy as np
 
 from pinpack.retrieval.text.paths import Role
 from pinpack.retrieval.visibility.catalog import Catalog
-from pinpack.retrieval.visibility.columns import Ints, Mask
-from pinpack.retrieval.visibility.files import NO_ROLE, FileIndex
+from pinpack.retrieval.visibility.columns import Mask
+from pinpack.retrieval.visibility.files import FileIndex
 
 # A source is a repository if this share of its files' chunks are programs. A wiki with a script in it is none.
 _LEAST_PROGRAM_SHARE = 0.1
@@ -24,26 +24,23 @@ class Repositories:
     """Whether any file passes the filters."""
 
 
-def repositories_in(catalog: Catalog, current: Mask, visible_records: Ints) -> Repositories | None:
-    """`visible_records` has the record of each visible chunk. None if the view has no repository."""
+def repositories_in(catalog: Catalog, current: Mask, visible: Mask) -> Repositories | None:
+    """None if the view has no repository. Only files and commits are looked at, however much else the store holds."""
     if "code" not in catalog.kinds.numbers:
         return None
     files = catalog.file_index()
-    size = len(current)
-    role = files.records["role"][:size]
-    source = catalog.records["source"][:size]
-    sources = len(catalog.sources.values)
     # What makes a source a repository is all that the caller may read of it, whatever the filters.
-    chunk_records = catalog.chunks["record"][catalog.chunks["record"] < size]
-    chunks = np.bincount(chunk_records, minlength=size) * current
-    file_chunks = np.bincount(source, chunks * ((role != NO_ROLE) & (role != Role.COMMIT)), sources)
-    program_chunks = np.bincount(source, chunks * files.records["is_program"][:size], sources)
+    records = files.with_role["record"][current[files.with_role["record"]]]
+    is_file = files.records["role"][records] != Role.COMMIT
+    source = catalog.records["source"][records]
+    chunks = catalog.records["end_slot"][records] - catalog.records["first_slot"][records]
+    file_chunks = np.bincount(source, chunks * is_file)
+    program_chunks = np.bincount(source, chunks * files.records["is_program"][records])
     is_repository = (program_chunks > 0) & (program_chunks >= _LEAST_PROGRAM_SHARE * file_chunks)
 
-    is_member = np.zeros(size, bool)
-    is_member[visible_records] = True
-    is_current = current & (role != NO_ROLE) & is_repository[source]
-    is_member &= is_current
+    is_current = np.zeros(len(current), bool)
+    is_current[records] = is_repository[source]
+    is_member = is_current & visible
     if not is_member.any():
         return None
-    return Repositories(files, is_member, is_current, has_files=bool((is_member & (role != Role.COMMIT)).any()))
+    return Repositories(files, is_member, is_current, has_files=bool((is_member[records] & is_file).any()))

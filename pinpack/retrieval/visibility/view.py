@@ -1,152 +1,182 @@
 """A view: the chunks that one caller may recall at one snapshot. Searches and ranking see nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from pinpack.core.times import from_micros
+from pinpack.core.times import DAY_MICROS, from_micros
 from pinpack.retrieval.index.protocol import PointFilter
-from pinpack.retrieval.query import Query
-from pinpack.retrieval.text.parse_query import Names, names_of
-from pinpack.retrieval.visibility.bursts import Threads, threads_of
 from pinpack.retrieval.visibility.catalog import Catalog
-from pinpack.retrieval.visibility.columns import Floats, Ints, Mask
-from pinpack.retrieval.visibility.current import current_records
-from pinpack.retrieval.visibility.point_filter import filter_for, passing_records
-from pinpack.retrieval.visibility.readable import Access, readable_records
-from pinpack.retrieval.visibility.repositories import Repositories, repositories_in
+from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct, is_among, rows_with
+from pinpack.retrieval.visibility.point_filter import filter_for
+from pinpack.retrieval.visibility.readable import Access
+from pinpack.retrieval.visibility.repositories import Repositories
 
 _MOST_YEARS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Arrays run over the visible chunks in reading order. An index into them is a slot."""
+    """A view never changes, and callers with the same rights share it. Its masks run over the catalog's rows."""
 
     catalog: Catalog
     access: Access
     current: Mask
-    """For each record of the catalog, whether it is readable and current, whatever the filters."""
-    chunk: Ints
-    record: Ints
-    point: Ints
-    has_vector: Mask
+    """For each record, whether it is readable and current, whatever the filters."""
+    visible: Mask
+    """For each record, whether it has a visible chunk."""
+    is_shown: Mask
+    """For each slot, whether its chunk is visible."""
+    size: int
+    """How many chunks are visible."""
+    embedded: int
+    """How many of them have a vector."""
+    embedded_records: int
+    """The records before this one have their vectors."""
+    urgent_records: Ints
+    """So have these later ones, which are in order."""
+    records_by_author: Ints
+    records_by_day: Ints
+    """These two count the visible records, by the catalog's numbers for authors and days."""
+    repositories: Repositories | None
     lexical: PointFilter
     dense: PointFilter
     corpus: PointFilter
     """What BM25 takes its statistics from: all that is readable and current, whatever the filters."""
 
-    @cached_property
+    @property
+    def record(self) -> Ints:
+        """For each slot, its record."""
+        return self.catalog.chunks["record"]
+
+    @property
+    def point(self) -> Ints:
+        """For each slot, its point."""
+        return self.catalog.chunks["point"]
+
+    @property
     def vector_share(self) -> float:
-        return float(self.has_vector.mean()) if len(self.chunk) else 1.0
-
-    @cached_property
-    def threads(self) -> Threads:
-        return threads_of(self.catalog, self.record, self.catalog.chunks["tokens"][self.chunk])
-
-    @cached_property
-    def repositories(self) -> Repositories | None:
-        return repositories_in(self.catalog, self.current, self.record)
+        return self.embedded / self.size if self.size else 1.0
 
     @cached_property
     def sources_with_commits(self) -> Mask:
-        records = self.catalog.records
-        is_commit = records["kind"][: len(self.current)] == self.catalog.kinds.numbers.get("commit", -1)
-        commits = np.flatnonzero(self.current & is_commit)
-        return np.bincount(records["source"][commits], minlength=len(self.catalog.sources.values)) > 0
+        commits = self.records_with("kind", [self.catalog.kinds.numbers["commit"]], among=self.current)
+        return np.bincount(self.catalog.records["source"][commits], minlength=len(self.catalog.sources.values)) > 0
 
-    @cached_property
-    def names(self) -> Names:
-        present = np.flatnonzero(np.bincount(self.catalog.records["author"][self.record]))
-        return names_of(self.catalog.authors.values[author] for author in present.tolist())
+    @property
+    def day_starts(self) -> Ints:
+        """For each entry of `records_by_day`, the first moment of its day."""
+        return np.array(self.catalog.days.values[: len(self.records_by_day)], np.int64) * DAY_MICROS
 
-    @cached_property
+    @property
     def years(self) -> range:
-        times = self.catalog.records["time"][self.record]
+        times = self.day_starts[self.records_by_day > 0]
         if not len(times):
             return range(0)
         first = from_micros(int(times.min())).year
         last = from_micros(int(times.max())).year
         return range(max(first, last - _MOST_YEARS), last + 1)
 
-    @cached_property
-    def _turn_of_record(self) -> Ints:
-        turns = np.full(len(self.current), -1, np.int32)
-        turns[self.threads.record] = np.arange(len(self.threads.record))
-        return turns
+    def authors_called(self, word: str) -> list[str]:
+        """The authors of visible records whom this word can stand for."""
+        counts = self.records_by_author
+        numbers = self.catalog.authors_by_word.get(word, ())
+        return [self.catalog.authors.values[number] for number in numbers if number < len(counts) and counts[number]]
 
-    @cached_property
-    def _slots_by_point(self) -> tuple[Ints, Ints]:
-        """One slot of each point, or -1; and the other slots, of chunks that are alike and so share a point."""
-        slots = np.arange(len(self.point), dtype=np.int32)
-        slot_of_point = np.full(self.catalog.points.size, -1, np.int32)
-        slot_of_point[self.point] = slots
-        return slot_of_point, np.flatnonzero(slot_of_point[self.point] != slots)
+    def shows(self, records: Ints) -> Mask:
+        """Whether each record is visible. Those that are newer than the view are not."""
+        is_known = records < len(self.visible)
+        is_known[is_known] = self.visible[records[is_known]]
+        return is_known
+
+    def has_vector(self, slots: Ints) -> Mask:
+        records = self.record[slots]
+        return (records < self.embedded_records) | is_among(records, self.urgent_records)
+
+    def records_with(self, column: str, numbers: list[int] | Ints, among: Mask | None = None) -> Ints:
+        """The visible records, or those `among`, that have one of these numbers in a column of the catalog."""
+        records = rows_with(self.catalog.records[column][: len(self.visible)], np.asarray(numbers, np.intp))
+        return records[(self.visible if among is None else among)[records]]
 
     def slots_at(self, points: Ints) -> tuple[Ints, Ints]:
-        """The slots of these points, in order, and for each its place in `points`."""
-        slot_of_point, other_slots = self._slots_by_point
+        """The visible slots of these points, in order, and for each its place in `points`."""
+        slots = np.sort(self.catalog.slots_at(points))
+        slots = slots[(slots >= 0) & (slots < len(self.is_shown))]
+        slots = slots[self.is_shown[slots]]
         by_id = np.argsort(points)
-        nearest = np.minimum(np.searchsorted(points[by_id], self.point[other_slots]), len(points) - 1)
-        is_wanted = points[by_id[nearest]] == self.point[other_slots]
-        slots = np.concatenate([slot_of_point[points], other_slots[is_wanted]])
-        places = np.concatenate([np.arange(len(points)), by_id[nearest[is_wanted]]])
-        # A point that is not visible has the slot -1, which sorts first.
-        in_order = np.argsort(slots)[np.count_nonzero(slots < 0) :]
-        return slots[in_order], places[in_order]
+        return slots, by_id[np.searchsorted(points[by_id], self.point[slots])]
+
+    def slots_of(self, records: Ints | int) -> Ints:
+        """The visible slots of a record, or of several."""
+        slots = self.catalog.slots_of(np.atleast_1d(records))
+        return slots[self.is_shown[slots]]
+
+    def first_slots(self, records: Ints) -> Ints:
+        """The first visible slot of each of these visible records."""
+        first_slots: Ints = self.catalog.records["first_slot"][records].astype(np.intp)
+        for at in np.flatnonzero(~self.is_shown[first_slots]).tolist():  # A mail may begin with a quote.
+            first_slots[at] = self.slots_of(records[at])[0]
+        return first_slots
+
+    def tokens_of(self, records: Ints) -> Ints:
+        """The tokens in the visible chunks of each of these visible records."""
+        each_once = distinct(records)
+        slots = self.slots_of(each_once)
+        starts = np.searchsorted(self.record[slots], each_once)
+        tokens: Ints = np.add.reduceat(self.of_chunks("tokens", slots), starts)
+        return tokens[np.searchsorted(each_once, records)]
 
     def shows_the_same(self, other: "View") -> bool:
         """Whether BM25 gives the same in both. A write after the snapshot makes a new view, and seldom another one."""
         return self is other or (
             self.catalog is other.catalog
-            and np.array_equal(self.chunk, other.chunk)
-            and np.array_equal(np.flatnonzero(self.current), np.flatnonzero(other.current))
+            and _marks_the_same(self.is_shown, other.is_shown)
+            and _marks_the_same(self.current, other.current)
         )
 
-    def turns_of(self, records: Ints) -> Ints:
-        """The place of each record in reading order, or -1 if it is not visible."""
-        return self._turn_of_record[records]
+    def embedded_up_to(self, covered_seq: int, urgent_seqs: list[int], is_in_index: Callable[[Ints], Mask]) -> "View":
+        """The view in which only the records up to `covered_seq`, and the urgent ones, have vectors.
 
-    def slots_of(self, record: int) -> range:
-        turn = self._turn_of_record[record]
-        if turn < 0:
-            return range(0)
-        starts = self.threads.first_slot
-        end = starts[turn + 1] if turn + 1 < len(starts) else len(self.chunk)
-        return range(starts[turn], end)
-
-    def embedded_up_to(self, covered_seq: int, vector_point: int) -> "View":
-        """The view in which only records up to `covered_seq` have vectors."""
-        if covered_seq >= self.catalog.head_seq:
+        `is_in_index` says which points have a vector in the index by now.
+        """
+        embedded_records = self.catalog.records_up_to(covered_seq)
+        if embedded_records >= len(self.visible):
             return self
-        has_vector = self.record < np.searchsorted(self.catalog.records["seq"], covered_seq, "right")
-        dense = self.lexical if has_vector.all() else filter_for(self.catalog, self.point[has_vector], vector_point)
-        view = replace(self, has_vector=has_vector, dense=dense)
-        # Embedding moves on with every batch, so the cached arrays that don't depend on it are shared.
-        for name in ("threads", "repositories", "_turn_of_record", "_slots_by_point"):
-            vars(view)[name] = getattr(self, name)
-        return view
+        urgent_records = np.searchsorted(self.catalog.records["seq"], urgent_seqs)
+        view = replace(self, embedded_records=embedded_records, urgent_records=urgent_records)
+        first_slot = int(self.catalog.records["first_slot"][embedded_records])
+        later = first_slot + np.flatnonzero(self.is_shown[first_slot:])
+        waiting = later[~view.has_vector(later)]
+        view = replace(view, embedded=self.size - len(waiting))
+        if not view.embedded:
+            return view
+
+        # A vector that came after the snapshot is left out, unless an earlier chunk has the same point.
+        points = self.point[waiting]
+        points = distinct(points[is_in_index(points)])
+        slots, _ = view.slots_at(points)
+        too_new = frozenset(points[~is_among(points, np.sort(self.point[slots[view.has_vector(slots)]]))].tolist())
+        if not too_new:
+            return view
+        lexical = self.lexical
+        return replace(view, dense=replace(lexical, without=lexical.without | too_new, plus=lexical.plus - too_new))
 
     def narrowed(self, slots: Ints) -> "View":
-        """The view of these slots alone. BM25 keeps the statistics of the whole."""
-        point = self.point[slots]
-        has_vector = self.has_vector[slots]
-        return replace(
-            self,
-            chunk=self.chunk[slots],
-            record=self.record[slots],
-            point=point,
-            has_vector=has_vector,
-            lexical=filter_for(self.catalog, point, self.catalog.last_point),
-            dense=filter_for(self.catalog, point[has_vector], self.catalog.last_point),
-        )
+        """The view whose searches find these visible slots alone. BM25 keeps the statistics of the whole."""
+        is_shown = np.zeros(len(self.is_shown), bool)
+        is_shown[slots] = True
+        embedded = slots[self.has_vector(slots)]
+        lexical = filter_for(self.catalog, self.point[slots])
+        dense = lexical if len(embedded) == len(slots) else filter_for(self.catalog, self.point[embedded])
+        return replace(self, is_shown=is_shown, size=len(slots), embedded=len(embedded), lexical=lexical, dense=dense)
 
     def of_records(self, column: str, slots: Ints) -> Ints:
         return self.catalog.records[column][self.record[slots]]
 
     def of_chunks(self, column: str, slots: Ints) -> Ints:
-        return self.catalog.chunks[column][self.chunk[slots]]
+        return self.catalog.chunks[column][slots]
 
     def best(self, slots: Ints, scores: Floats, count: int) -> Ints:
         """Indexes into `slots`, best first. Ties go to the newer, then by key: never by the order of loading."""
@@ -168,38 +198,6 @@ class View:
         return among[:count]
 
 
-def build_view(catalog: Catalog, query: Query, then: Access, now: Access) -> View:
-    """The view as it is once all is embedded. `then` is the access at the snapshot, and `now` that at the head."""
-    chunks = catalog.chunks
-    readable = readable_records(catalog, then, query.head_seq)
-    if then.classes is not now.classes or query.head_seq < catalog.head_seq:
-        readable &= readable_records(catalog, now, catalog.head_seq)
-    current = current_records(catalog, readable, query.head_seq, query.instant_micros, query.filters.as_of)
-    # Scratch of other runs is removed only after versions are settled, so that a version it replaced stays hidden.
-    if catalog.scopes.values:
-        current &= np.isin(catalog.records["scope"], [-1, catalog.scopes.numbers.get(query.run, -1)])
-
-    # A quote of a mail is left out where the caller can read the mail itself.
-    in_corpus = current[chunks["record"]]
-    has_original = current[catalog.echoes["original"]]
-    in_corpus[catalog.echoes["chunk"][has_original]] = False
-
-    has_weight = (then.classes["weight"] > 0)[then.class_of]
-    wanted = passing_records(catalog, query.filters) & has_weight
-    visible = in_corpus if wanted.all() else in_corpus & wanted[chunks["record"]]
-    chunk = catalog.order[visible[catalog.order]]
-    point = chunks["point"][chunk]
-    lexical = filter_for(catalog, point, catalog.last_point)
-    corpus = lexical if visible is in_corpus else filter_for(catalog, chunks["point"][in_corpus], catalog.last_point)
-    return View(
-        catalog=catalog,
-        access=then,
-        current=current,
-        chunk=chunk,
-        record=chunks["record"][chunk],
-        point=point,
-        has_vector=np.ones(len(chunk), bool),
-        lexical=lexical,
-        dense=lexical,
-        corpus=corpus,
-    )
+def _marks_the_same(mask: Mask, other: Mask) -> bool:
+    shorter, longer = sorted((mask, other), key=len)
+    return np.array_equal(shorter, longer[: len(shorter)]) and not longer[len(shorter) :].any()
