@@ -4,7 +4,7 @@ from pathlib import Path
 
 import typer
 
-from pinpack.cli import app
+from pinpack.cli.verbs import app
 
 PAGE = Path(__file__).with_name("cli.md")
 HELP_WIDTH = 116

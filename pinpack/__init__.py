@@ -1,12 +1,13 @@
 """Pinpack: the shared memory of a team of AI agents.
 
-This module exports the public names. Each package imports only those after it; see docs/architecture.md.
+Each package imports only those after it; see docs/architecture.md.
 
 - `cli`: the `pinpack` command.
 - `evals`: measures how good, how fast and how safe packs are.
 - `server`: the store over HTTP, and the inspector.
 - `mcp`: the store as tools for a model.
 - `adapters`: packs in agent frameworks and coding agents.
+- `exports`: the public names.
 - `store`: `Store` and its calls.
 - `packing`: one pack or search, from the request to the result.
 - `maintenance`: erasure, checks, backups and status.
@@ -19,100 +20,21 @@ This module exports the public names. Each package imports only those after it; 
 - `core`: the values and pure functions that all the others use.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pinpack.core.errors import (
-    BudgetTooSmall,
-    Forbidden,
-    InvalidInput,
-    LimitExceeded,
-    ModelError,
-    NotFound,
-    PinpackError,
-    SnapshotGone,
-    StoreError,
-    Unauthorized,
-    VersionConflict,
-)
-from pinpack.core.fates import Fate
-from pinpack.core.records import Receipt, Record
-from pinpack.ingest.sync.report import Problem, Report
-from pinpack.ledger.db.export import Transfer
-from pinpack.ledger.lineage import Edge, Lineage
-from pinpack.ledger.removal.compact import Compaction
-from pinpack.ledger.team.api_keys import ApiKey
-from pinpack.ledger.team.logged_pack import LoggedPack, Shown
-from pinpack.ledger.team.quotas import Limits
-from pinpack.ledger.team.revert import Reversion
-from pinpack.maintenance.backup import Backup
-from pinpack.maintenance.doctor import Checkup, Finding
-from pinpack.maintenance.status import Status
-from pinpack.packer.notices import Notice
-from pinpack.packer.pack import Block, Candidate, Item, Pack
-from pinpack.store import Store, open
-from pinpack.store.aio import AsyncStore, open_async
-from pinpack.store.read import Changes, Position
-from pinpack.store.team import Identity
-
 if TYPE_CHECKING:
-    from pinpack.extraction.extractor import Extraction, ExtractionProblem
+    from pinpack.exports import *  # noqa: F403
+else:
+    # The library is loaded when a name is first used, since a command that is another process's guest needs none of it.
 
-__all__ = [
-    "ApiKey",
-    "AsyncStore",
-    "Backup",
-    "Block",
-    "BudgetTooSmall",
-    "Candidate",
-    "Changes",
-    "Checkup",
-    "Compaction",
-    "Edge",
-    "Extraction",
-    "ExtractionProblem",
-    "Fate",
-    "Finding",
-    "Forbidden",
-    "Identity",
-    "InvalidInput",
-    "Item",
-    "LimitExceeded",
-    "Limits",
-    "Lineage",
-    "LoggedPack",
-    "ModelError",
-    "NotFound",
-    "Notice",
-    "Pack",
-    "PinpackError",
-    "Position",
-    "Problem",
-    "Receipt",
-    "Record",
-    "Report",
-    "Reversion",
-    "Shown",
-    "SnapshotGone",
-    "Status",
-    "Store",
-    "StoreError",
-    "Transfer",
-    "Unauthorized",
-    "VersionConflict",
-    "open",
-    "open_async",
-]
-
-# Type checkers don't see this, or they would accept any misspelt name.
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> type:
-        """Load the types of extraction on first use, since its chat client would slow every start."""
-        if name not in ("Extraction", "ExtractionProblem"):
+    def __getattr__(name: str) -> object:
+        exports = import_module("pinpack.exports")
+        if name == "__all__" or name in exports.__all__:
+            globals()[name] = getattr(exports, name)
+        if name not in globals():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from pinpack.extraction.extractor import Extraction, ExtractionProblem
-
-        return Extraction if name == "Extraction" else ExtractionProblem
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__getattr__("__all__")})

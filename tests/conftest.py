@@ -37,6 +37,7 @@ def pytest_configure():
     # The arrays are small, and the idle threads of a pool would spin on cores that other tests need.
     for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    os.environ["PINPACK_RESIDENT"] = "0"  # No test leaves a process behind, unless it asks for one.
     _cache_bytecode()
     _keep_temporary_files_in_memory()
 

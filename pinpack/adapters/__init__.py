@@ -5,6 +5,7 @@
 - `openai_agents`: an input filter that does the same for the OpenAI Agents SDK.
 - `coding_agents`: answers the hooks of Claude Code and Codex, for `pinpack hook`.
 - `conversation`: the chain of follow-up packs that the last three share.
+- `guest`: has the process that holds the index make a short-lived command's calls.
 - `metadata`: packs and items as plain JSON.
 - `extras`: the error for a framework that is not installed.
 """

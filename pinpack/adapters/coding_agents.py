@@ -2,31 +2,33 @@
 
 import json
 import logging
-import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from pinpack.adapters.conversation import Conversation
+from pinpack.adapters.guest import Guest
 from pinpack.core.errors import InvalidInput
 from pinpack.core.hashing import digest
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT
-from pinpack.core.tokens import count_tokens
+from pinpack.core.tokens import BYTES_PER_TOKEN, tokens_or_size
 from pinpack.core.validation import draft_from
-from pinpack.ingest.formats.agents.trimming import tool_text
 from pinpack.ingest.prepare.redact import redacted
-from pinpack.store import Store
-from pinpack.store import open as open_store
+from pinpack.ingest.prepare.trimming import tool_text
+
+if TYPE_CHECKING:
+    from pinpack.store import Store
 
 _log = logging.getLogger("pinpack")
 
 SOURCE = "sessions"
-# Claude Code limits UTF-16 units, and Codex guesses tokens from the size. A limit on bytes meets both.
-_BYTES_PER_TOKEN = 4
 _ID_LINE_TOKENS = 40
 _LEAST_BUDGET_WITH_ID = 400
 # The user waits for the hook, so a server that is down gets little time.
@@ -51,6 +53,7 @@ class Settings:
     budget: int
     records_turns: bool
     state_folder: Path
+    leaves_resident: bool = False
 
 
 class Event(msgspec.Struct):
@@ -91,8 +94,7 @@ def handle(event: Event, settings: Settings, answer: Callable[[str], None]) -> N
     if name in _COMPACTION_EVENTS:
         return
 
-    with open_store(settings.location, create=False, retry_seconds=_RETRY_SECONDS) as opened:
-        store = opened.acting_as(settings.name, settings.groups)
+    with closing(Guest(settings.location, settings.name, settings.groups, partial(_opened, settings))) as store:
         position = store.position()
         chat = _conversation(store, bookmark, position.head_seq, settings)
         said = _cleaned(event.last_assistant_message if name == "Stop" else event.prompt)
@@ -107,8 +109,22 @@ def handle(event: Event, settings: Settings, answer: Callable[[str], None]) -> N
         chat.skip(_write_turn(store, event, said, settings))
         _save(file, _bookmark_of(chat))
         # Where only hooks open a folder, no process lives long enough to embed in the background.
-        if name == "Stop" and position.head_seq - position.covered_seq <= _MOST_RECORDS_TO_EMBED:
-            store.wait()
+        is_little = position.head_seq - position.covered_seq <= _MOST_RECORDS_TO_EMBED
+        if name == "Stop" and is_little and store.own_store and not settings.leaves_resident:
+            store.own_store.wait()
+
+
+@contextmanager
+def _opened(settings: Settings) -> Iterator["Store"]:
+    """No holder of the index has answered. A resident will, from the next event on."""
+    from pinpack.maintenance.resident import start_resident
+    from pinpack.store import open as open_store
+
+    with open_store(settings.location, create=False, retry_seconds=_RETRY_SECONDS) as opened:
+        # It starts first, since a store that is slow to open may take this process past its deadline.
+        if settings.leaves_resident:
+            start_resident(Path(opened.location))
+        yield opened.acting_as(settings.name, settings.groups)
 
 
 def _updated_bookmark(event: Event, file: Path) -> Bookmark | None:
@@ -128,7 +144,7 @@ def _updated_bookmark(event: Event, file: Path) -> Bookmark | None:
     return bookmark
 
 
-def _write_turn(store: Store, event: Event, said: str, settings: Settings) -> int:
+def _write_turn(store: Guest, event: Event, said: str, settings: Settings) -> int:
     """Record a prompt or an answer, and return its `seq`."""
     record = {
         "text": said if event.hook_event_name == "Stop" else f"The user said: {said}",
@@ -138,10 +154,10 @@ def _write_turn(store: Store, event: Event, said: str, settings: Settings) -> in
         "run": settings.run,
         "readers": settings.readers,
     }
-    return store.write_many([record])[0].seq
+    return store.write(record).seq
 
 
-def _conversation(store: Store, bookmark: Bookmark | None, head_seq: int, settings: Settings) -> Conversation:
+def _conversation(store: Guest, bookmark: Bookmark | None, head_seq: int, settings: Settings) -> Conversation:
     # A bookmark beyond the head is from an earlier store at the same location.
     if bookmark is None or bookmark.next_seq > head_seq + 1:
         bookmark = Bookmark(min_seq=head_seq + 1, next_seq=head_seq + 1)
@@ -153,8 +169,9 @@ def _conversation(store: Store, bookmark: Bookmark | None, head_seq: int, settin
         run=settings.run,
         overflow="page",
         budget=budget,
-        max_chars=budget * _BYTES_PER_TOKEN,
-        tokenizer=_tokens_or_size,
+        # Claude Code limits UTF-16 units, and Codex guesses tokens from the size. A limit on bytes meets both.
+        max_chars=budget * BYTES_PER_TOKEN,
+        tokenizer=tokens_or_size,
     )
     chat.next_seq = bookmark.next_seq
     return chat
@@ -171,11 +188,6 @@ def _id_line(pack_id: str, settings: Settings) -> str:
 
 def _bookmark_of(chat: Conversation) -> Bookmark:
     return msgspec.convert(chat, Bookmark, from_attributes=True)
-
-
-def _tokens_or_size(text: str) -> int:
-    size = len(text.encode(errors="replace"))
-    return max(count_tokens(text), math.ceil(size / _BYTES_PER_TOKEN))
 
 
 def _cleaned(text: str | None) -> str:

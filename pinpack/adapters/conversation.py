@@ -1,12 +1,15 @@
 """The chain of packs of one conversation."""
 
 import logging
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pinpack.core.defaults import MAX_QUERY_CHARS
 from pinpack.core.errors import NotFound
 from pinpack.packer.pack import Pack
-from pinpack.packing.request import MAX_QUERY_CHARS
-from pinpack.store import Store
+
+if TYPE_CHECKING:
+    from pinpack.adapters.guest import Guest
+    from pinpack.store import Store
 
 
 class _ChainState(NamedTuple):
@@ -18,7 +21,9 @@ class _ChainState(NamedTuple):
 class Conversation:
     """Asks for follow-up packs, for a caller who appends each to its history. `options` are `Store.pack`'s."""
 
-    def __init__(self, store: Store, *, min_seq: int | None = None, after: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, store: "Store | Guest", *, min_seq: int | None = None, after: str | None = None, **options: Any
+    ) -> None:
         self.store = store
         self.options = options
         self.min_seq = min_seq

@@ -1,16 +1,19 @@
 """The `pinpack` command. A verb parses its arguments, calls the library and prints.
 
-Every start imports all of these modules, so a verb imports what is slow to load inside its own function.
+`pack` and `hook` must start quickly, so each is imported alone and imports little. For any other verb all of these
+modules are imported, so a verb imports what is slow to load inside its own function.
 
 - `app`: the Typer app, and the options that several verbs share.
 - `output`: printing of results, errors and progress.
-- `read`: pack, search, get, history, why and changes.
+- `verbs`: the app with all its verbs.
+- `pack`: pack, and the options of filters.
+- `read`: search, get, history, why and changes.
 - `write`: write, decide, settle, scratch, forget and wait.
 - `ingest`: ingest.
 - `extract`: extract.
 - `admin`: status, rules, reindex, compact, export, import, doctor and backup.
 - `team`: keys, limits, quarantine, audit and revert.
-- `serve`: serve and mcp.
+- `serve`: serve, mcp and resident.
 - `hook`: the hook that coding agents call.
 - `evals`: eval and bench.
 - `head_start`: a child process that opens the index while `pack` loads the tokenizer.
@@ -20,21 +23,23 @@ import gc
 import logging
 import os
 import sys
+from importlib import import_module
 
-# Importing a module adds its verbs to the app.
-from pinpack.cli import admin, evals, extract, hook, ingest, read, serve, team, write  # noqa: F401
 from pinpack.cli.app import app
 from pinpack.cli.output import Warnings, report_error
 from pinpack.core.errors import PinpackError
 
+_QUICK_VERBS = ("pack", "hook")
 _OBJECTS_PER_COLLECTION = 50_000
 _EXIT_BROKEN_PIPE = 141  # What a shell reports for a process that SIGPIPE has ended.
 
 
 def main() -> None:
     # Opening a store makes many objects that live on, and collecting after every 700 of them slows the start.
-    gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    verb = sys.argv[1] if len(sys.argv) > 1 else ""
+    import_module(f"pinpack.cli.{verb if verb in _QUICK_VERBS else 'verbs'}")
+    gc.freeze()
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
         app(prog_name="pinpack")

@@ -10,9 +10,9 @@ from typer import Argument, Exit, Option
 
 from pinpack.cli.app import JsonOption, ModelOption, StoreOption, WaitOption, app, opened
 from pinpack.cli.output import JsonOutput, plural, progress_bar, say, say_json, say_result, warn
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import InvalidInput, ModelError
 from pinpack.ledger.db.export_file import reading_export
-from pinpack.store import DEFAULT_STORE
 from pinpack.store.rules_file import read_rules
 
 log = logging.getLogger("pinpack")

@@ -85,7 +85,7 @@ def opened(
     create: bool = False,
     model: str | None = None,
     reranker: str | None = None,
-) -> Iterator[pinpack.Store]:
+) -> Iterator["pinpack.Store"]:
     """Open the store, as `caller` if one is named and otherwise as its owner."""
     require_caller(caller, groups)
     with pinpack.open(location, model=model or None, reranker=reranker or None, create=create) as store:

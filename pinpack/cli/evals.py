@@ -22,9 +22,9 @@ from pinpack.cli.app import (
     require_caller,
 )
 from pinpack.cli.output import progress_bar, say, say_json, say_result, warn
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import InvalidInput
 from pinpack.evals.coordination.plan import Fault, Plan
-from pinpack.store import DEFAULT_STORE
 
 _OPERATIONS_PER_KILL = 100
 _OPERATIONS_PER_ATTACK = 200

@@ -12,9 +12,9 @@ from typer import Option
 from pinpack.cli.app import EXIT_FOUND_FAULTS, JsonOption, StoreOption, WaitOption, app, opened
 from pinpack.cli.output import plural, progress_bar, say, say_json, warn
 from pinpack.cli.write import wait_for_vectors
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.retry import Backoff, RetryPolicy
 from pinpack.core.times import parse_duration
-from pinpack.store import DEFAULT_STORE
 
 if TYPE_CHECKING:
     from pinpack.extraction.extractor import Extraction

@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 
 from pinpack.cli.app import GroupsOption, ReadersOption, StoreOption, app, names
 from pinpack.cli.output import say, warn
-from pinpack.store import DEFAULT_STORE
+from pinpack.core.defaults import DEFAULT_STORE
 
 # Claude Code takes 10,000 UTF-16 units, and Codex 2,500 tokens.
 _MAX_BUDGET = 2500
@@ -44,6 +44,9 @@ def hook(
     state: Annotated[
         Path | None, Option(metavar="DIR", help="For each session's place. Default: ~/.local/state/pinpack.")
     ] = None,
+    resident: Annotated[
+        bool, Option(envvar="PINPACK_RESIDENT", help="Leave a process behind that answers the next events sooner.")
+    ] = True,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Answer a Claude Code or Codex hook with what is new, and record the turn."""
@@ -55,7 +58,17 @@ def hook(
         from pinpack.adapters.coding_agents import Settings, event_from, handle
 
         state = state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "pinpack")
-        settings = Settings(store, caller, names(groups) or [], run, names(readers), budget, record, state.expanduser())
+        settings = Settings(
+            location=store,
+            name=caller,
+            groups=names(groups) or [],
+            run=run,
+            readers=names(readers),
+            budget=budget,
+            records_turns=record,
+            state_folder=state.expanduser(),
+            leaves_resident=resident and "://" not in store,
+        )
         event = event_from(sys.stdin.buffer.read())
         handle(event, settings, say)
     except Exception as error:

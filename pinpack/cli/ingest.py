@@ -23,9 +23,9 @@ from pinpack.cli.app import (
 )
 from pinpack.cli.output import plural, progress_bar, say, say_json, warn
 from pinpack.cli.write import wait_for_vectors
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import InvalidInput, NotFound
 from pinpack.core.settings import Settings
-from pinpack.store import DEFAULT_STORE
 
 _LISTED_SKIPS = 10
 

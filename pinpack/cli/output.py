@@ -7,11 +7,14 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from pinpack.core.errors import PinpackError, details_of
-from pinpack.ingest.sync.report import Progress
+
+if TYPE_CHECKING:
+    from pinpack.ingest.sync.report import Progress
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _KEYWORD = re.compile(r"(?<!\S)(min_seq|max_chars|as_of|expect_version|valid_until|idempotency_key)(?=[ ,])")
@@ -88,7 +91,7 @@ def _flag(found: re.Match[str]) -> str:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
+def progress_bar(label: str) -> Iterator["Progress"]:
     """A bar on a terminal, and an occasional line in a log. Quick work shows neither."""
     on_terminal = sys.stderr.isatty()
     due = time.monotonic() + (_QUIET_SECONDS if on_terminal else _LOG_LINE_SECONDS)
@@ -110,7 +113,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
 
 @contextmanager
-def _rich_bar(label: str) -> Iterator[Progress]:
+def _rich_bar(label: str) -> Iterator["Progress"]:
     from rich.console import Console
     from rich.progress import Progress as Bars
 

@@ -1,6 +1,7 @@
 """The verbs that serve a store: over HTTP, and to a model over MCP."""
 
 import signal
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,8 +16,9 @@ from pinpack.cli.app import (
     opened,
 )
 from pinpack.cli.output import say
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import InvalidInput
-from pinpack.store import DEFAULT_STORE
+from pinpack.maintenance.resident import IDLE_SECONDS, start_resident, stop_resident
 
 
 @app.command()
@@ -63,3 +65,22 @@ def serve(
         bound_port = listener.getsockname()[1]
         say(f"Serving on http://{url_host}:{bound_port}")
         server.run([listener])
+
+
+@app.command()
+def resident(
+    stop: Annotated[bool, Option("--stop", help="End it, and wait until it has.")] = False,
+    idle: Annotated[float, Option(min=1, metavar="SECONDS", help="End when idle for this long.")] = IDLE_SECONDS,
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Leave a process behind that holds the index and the model, so that `pack` and `hook` answer sooner."""
+    if "://" in store:
+        raise InvalidInput("Only a store in a folder has a resident process. For any other, run `pinpack serve`.")
+    with opened(store) as handle:
+        folder = Path(handle.location)
+    if stop:
+        say("The resident process has ended." if stop_resident(folder) else "No resident process is running.")
+    elif start_resident(folder, idle):
+        say(f"A resident process is starting. It ends when it has been idle for {idle:g} s, or with --stop.")
+    else:
+        say("A resident process is running already.")

@@ -18,9 +18,9 @@ from pinpack.cli.app import (
 from pinpack.cli.output import plural, say_result
 from pinpack.cli.write import print_receipt
 from pinpack.core.access import Role, Trust
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.records import Record
 from pinpack.core.reserved_keys import intended_key
-from pinpack.store import DEFAULT_STORE
 
 keys_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 quarantine_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -21,11 +22,16 @@ from pinpack.cli.app import (
     opened,
 )
 from pinpack.cli.output import plural, progress_bar, say, say_result, warn
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import InvalidInput
 from pinpack.core.validation import draft_from
 from pinpack.ingest.formats.decoding import decode
-from pinpack.store import DEFAULT_STORE
+from pinpack.maintenance.forget import leave_unscrubbed
+from pinpack.maintenance.resident import start_resident
 from pinpack.store.write import decision_text
+
+# A resident that is started for a scrub stays this long after it, since erasures often come in a row.
+_SCRUBBER_IDLE_SECONDS = 5
 
 
 @app.command()
@@ -191,6 +197,7 @@ def forget(
     author: Annotated[str | None, Option(metavar="NAME", help="All that this author wrote.")] = None,
     run: Annotated[str | None, Option(metavar="NAME", help="All of this run.")] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="All from this source.")] = None,
+    wait: Annotated[bool, Option(help="Wait until the bytes are gone from the files.")] = True,
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -198,5 +205,8 @@ def forget(
 ) -> None:
     """Erase the versions that match all that is given, and what was derived from them, from every file of the store."""
     with opened(store, caller, groups) as handle:
-        erased = handle.forget(key, author=author, run=run, source=source)
+        erased = handle.forget(key, author=author, run=run, source=source, wait=wait)
+        if not wait and "://" not in store:
+            start_resident(Path(handle.location), _SCRUBBER_IDLE_SECONDS)
+            leave_unscrubbed(handle._local)
     say_result({"erased": erased}, f"Erased {plural(erased, 'record')}.", as_json=as_json)

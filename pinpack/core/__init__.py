@@ -6,6 +6,7 @@
 - `child_process`: doing a long job in a process of its own.
 - `code_lines`: the lines of source code, with strings and comments masked.
 - `conflicts`: which of two writes to one key wins, by the key's policy.
+- `defaults`: the defaults that a command must know before it has loaded the library.
 - `errors`: every error that Pinpack raises on purpose.
 - `fates`: what became of each record that a pack considered.
 - `filters`: the filters that a request puts on records.

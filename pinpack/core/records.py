@@ -193,3 +193,13 @@ class Record:
 def searched_text(context: str, text: str) -> str:
     """What is indexed and embedded of a chunk."""
     return f"{context}\n{text}" if context else text
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """How far writing and embedding have come."""
+
+    head_seq: int
+    covered_seq: int
+    erasures: int
+    """It grows when records are erased or compacted away. The feed of changes doesn't name those."""

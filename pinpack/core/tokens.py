@@ -1,5 +1,6 @@
 """Counting in o200k_base, which sizes chunks and is the default measure of a budget."""
 
+import math
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,6 +11,8 @@ from pinpack.core.errors import InvalidInput
 
 Tokenizer = Callable[[str], int]
 
+BYTES_PER_TOKEN = 4
+
 
 @lru_cache(maxsize=2)  # A pack is counted to see that it fits, and again for its result.
 def count_tokens(text: str) -> int:
@@ -18,6 +21,16 @@ def count_tokens(text: str) -> int:
     # ten times as long as counting a sentence.
     _, tokens = toktok.truncate(text, sys.maxsize, "o200k_base")
     return int(tokens)
+
+
+def tokens_or_size(text: str) -> int:
+    """A count that also satisfies a reader who guesses tokens from a text's size."""
+    size = len(text.encode(errors="replace"))
+    return max(count_tokens(text), math.ceil(size / BYTES_PER_TOKEN))
+
+
+TOKENIZERS: dict[str, Tokenizer] = {tokens_or_size.__name__: tokens_or_size}
+"""Those that one process can name to another."""
 
 
 def checked_tokenizer(tokenizer: Tokenizer) -> Tokenizer:

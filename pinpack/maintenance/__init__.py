@@ -3,5 +3,6 @@
 - `backup`: copying a store that is in use.
 - `doctor`: checking a store, and repairing what is derived.
 - `forget`: erasing records, and removing their traces from every file.
+- `resident`: starts and stops the process that stays behind for short-lived commands.
 - `status`: reporting what a store holds.
 """

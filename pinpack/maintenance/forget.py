@@ -17,6 +17,7 @@ from pinpack.core.processes import lock_holders
 from pinpack.core.waiting import Wait, Watch, abandoned_on, promptly, require_wanted
 from pinpack.ledger.removal import erase as erasure
 from pinpack.ledger.team.blanking import Blanking
+from pinpack.maintenance.resident import has_resident
 
 DAMAGED_JOURNAL_PREFIX = "damaged-journal-"
 _LOCK_POLL_SECONDS = 0.02
@@ -58,19 +59,30 @@ def leave_unscrubbed(backend: LocalBackend) -> None:
 
 
 def resume_erasure(backend: LocalBackend) -> None:
-    """Finish an erasure that was cut short, as a store is opened.
+    """Finish an erasure that was cut short, as a store is opened. If it has a resident, that does it.
 
     Opening must neither wait for an erasure that is under way or for a stalled process, nor fail because the disk is
     too full to scrub.
     """
     try:
-        if is_erasing(backend):
-            with promptly(), erasure_lock(backend, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                _scrubber_of(backend).scrub()
-    except BlockingIOError:
-        log.debug("An erasure or a backup is under way, so the store is opened without scrubbing it.")
+        if is_erasing(backend) and not has_resident(backend.folder):
+            with promptly():
+                finish_abandoned_erasure(backend)
     except StoreError as error:
         log.warning("%s", error)
+
+
+def finish_abandoned_erasure(backend: LocalBackend) -> None:
+    """Scrub the files, unless the process that has erased is still at it."""
+    if not is_erasing(backend):
+        return
+    try:
+        with erasure_lock(backend, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            pass  # Nobody else has the lock. It is shared from here on, so that other erasures needn't wait.
+        with erasure_lock(backend, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            _scrubber_of(backend).scrub()
+    except BlockingIOError:
+        log.debug("An erasure or a backup is under way, so the store is not scrubbed.")
 
 
 def is_erasing(backend: LocalBackend) -> bool:

@@ -5,11 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
+from pinpack.core.defaults import DEFAULT_BUDGET, Overflow
 from pinpack.core.errors import BudgetTooSmall, NotFound
 from pinpack.core.records import KINDS
 from pinpack.mcp import results
 from pinpack.mcp.agent import Agent
-from pinpack.packing.request import DEFAULT_BUDGET, MAX_BUDGET, Overflow
+from pinpack.packing.request import MAX_BUDGET
 
 _LEAST_BUDGET = 100
 

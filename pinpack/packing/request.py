@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
+from pinpack.core.defaults import MAX_QUERY_CHARS, Overflow
 from pinpack.core.errors import InvalidInput
 from pinpack.core.filters import Filters, filters_from
 from pinpack.core.normal_forms import normalised
@@ -15,12 +16,9 @@ from pinpack.packer.pieces import Budget
 from pinpack.retrieval.weights import DEFAULT_RANKING, RankingConfig
 
 T = TypeVar("T")
-Overflow = Literal["error", "page"]
 
-DEFAULT_BUDGET = 4000
 MAX_BUDGET = 10_000_000
 MAX_LIMIT = 100_000
-MAX_QUERY_CHARS = 100_000
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,8 @@ They rest on:
 
 - `operation`: the decorator that routes a call through the store's backend.
 - `citations`: finds the version that a pack cited.
+- `host`: makes the calls of short-lived commands, in the process that holds the index.
+- `resident`: the program of a process that stays behind to do that.
 - `remote_pack`: fits a server's pack to the caller's own tokenizer.
 - `rules_file`: reads rules from TOML.
 - `scratch`: turns scratch values into JSON and back.
@@ -22,6 +24,7 @@ import os
 import weakref
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from pinpack.backends.folder import open_folder
@@ -29,6 +32,7 @@ from pinpack.backends.local import LocalBackend, Model
 from pinpack.backends.postgres import SCHEMES, open_postgres
 from pinpack.backends.protocol import Backend
 from pinpack.core.access import OWNER, Caller
+from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import Forbidden, InvalidInput
 from pinpack.core.settings import Settings
 from pinpack.core.tokens import Tokenizer, checked_tokenizer, count_tokens
@@ -36,11 +40,11 @@ from pinpack.core.validation import check_caller_name, check_members, check_name
 from pinpack.ledger.team.api_keys import caller_of
 from pinpack.maintenance.forget import resume_erasure
 from pinpack.store.admin import AdminCalls
+from pinpack.store.host import answer_guest
 from pinpack.store.ingest import IngestCalls
 from pinpack.store.team import TeamCalls
 from pinpack.store.write import WritingCalls
 
-DEFAULT_STORE = ".pinpack"
 DEFAULT_RETRY_SECONDS = 15.0
 
 
@@ -75,7 +79,12 @@ def open(
 
     owner = Store(_open_local(location, model, reranker, index, settings, create=create), OWNER, count)
     try:
-        resume_erasure(owner._local)
+        backend = owner._local
+        resume_erasure(backend)
+        # A guest expects the packs that it would make itself.
+        if backend.location == str(backend.folder) and reranker is None:
+            host = Store(backend, OWNER, count_tokens, weakref.proxy(owner))
+            backend.retriever.answer_guest = partial(answer_guest, host)
         if api_key is not None:
             owner._caller = owner.with_key(api_key)._caller
     except BaseException:
@@ -144,7 +153,7 @@ class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls):
                 raise Forbidden(f"{me.name} can't act as another caller, or join a group. Use the handle from open().")
             caller = replace(me, groups=caller.groups)
         backend = self._backend.acting_as(caller.name, caller.groups)
-        return Store(backend, caller, self._tokenizer, self._opener or self)
+        return Store(backend, caller, self._tokenizer, self if self._opener is None else self._opener)
 
     def viewing_as(self, name: str, groups: Iterable[str] = ()) -> "Store":
         """For an admin: read as that caller does, without using up its limits. The log notes who looked."""
@@ -158,4 +167,4 @@ class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls):
     def with_key(self, api_key: str) -> "Store":
         """The same store, as the caller that an API key belongs to. Raises `Unauthorized`."""
         caller = caller_of(self._local.ledger.database, check_name(api_key, "api_key"))
-        return Store(self._backend, caller, self._tokenizer, self._opener or self)
+        return Store(self._backend, caller, self._tokenizer, self if self._opener is None else self._opener)

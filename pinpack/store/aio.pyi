@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from pinpack.backends.local import Model
 from pinpack.core.access import Role, Trust
-from pinpack.core.records import Receipt, Record
+from pinpack.core.defaults import Overflow
+from pinpack.core.records import Position, Receipt, Record
 from pinpack.core.times import Duration, When
 from pinpack.core.tokens import Tokenizer
 from pinpack.core.validation import Names
@@ -28,9 +29,8 @@ from pinpack.maintenance.backup import Backup
 from pinpack.maintenance.doctor import Checkup
 from pinpack.maintenance.status import Status
 from pinpack.packer.pack import Item, Pack
-from pinpack.packing.request import Overflow
 from pinpack.store import Store
-from pinpack.store.read import Changes, Position
+from pinpack.store.read import Changes
 from pinpack.store.team import Identity
 
 class AsyncStore:

@@ -6,9 +6,10 @@ from typing import Any
 
 from pinpack.backends.operations import always, has_query
 from pinpack.core.access import UNTRUSTED
+from pinpack.core.defaults import DEFAULT_BUDGET, Overflow
 from pinpack.core.errors import InvalidInput, NotFound, unknown_key
 from pinpack.core.line_ranges import parse_lines
-from pinpack.core.records import Record
+from pinpack.core.records import Position, Record
 from pinpack.core.reserved_keys import quarantine_key, scratch_key
 from pinpack.core.symbols import Symbols
 from pinpack.core.times import When
@@ -21,7 +22,7 @@ from pinpack.ledger.lookup import find_key, find_key_by_end, lines_of
 from pinpack.ledger.read import ReadTransaction
 from pinpack.packer.pack import Item, Pack
 from pinpack.packing.pipeline import make_pack
-from pinpack.packing.request import DEFAULT_BUDGET, MAX_LIMIT, Overflow, request_from, search_request_from
+from pinpack.packing.request import MAX_LIMIT, request_from, search_request_from
 from pinpack.packing.search import run_search
 from pinpack.retrieval.embedders import load_embedder
 from pinpack.store.citations import citation_in, cited_record
@@ -31,16 +32,6 @@ from pinpack.store.scratch import scratch_value
 
 _LONGEST_WAIT_SECONDS = 30
 _POLL_SECONDS = 0.05
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    """How far writing and embedding have come."""
-
-    head_seq: int
-    covered_seq: int
-    erasures: int
-    """It grows when records are erased or compacted away. The feed of changes doesn't name those."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from pinpack.backends.operations import Call, Send
+from pinpack.core.defaults import DEFAULT_BUDGET
 from pinpack.core.errors import BudgetTooSmall
 from pinpack.core.tokens import checked_tokenizer, count_tokens
 from pinpack.packer.pack import Pack
-from pinpack.packing.request import DEFAULT_BUDGET
 
 
 def send_pack(call: Call, send: Send) -> Pack:

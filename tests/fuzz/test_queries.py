@@ -6,7 +6,7 @@ import pytest
 
 import pinpack
 from pinpack.retrieval.text.intent import VERSION, intent_of, is_small_talk, kinds_named
-from pinpack.retrieval.text.parse_query import names_of, parse_query
+from pinpack.retrieval.text.parse_query import parse_query, words_for
 from tests.fuzz.harness import capped, draws, fuzz, mixed, survive
 from tests.support.builders import commit
 
@@ -26,12 +26,16 @@ CODE = [
     *("-->", "https://", "**", "# ", "- [x] ", "==", "::", "C:\\", *" \n.,:/\\-_$@~`()<>?!1"),
 ]
 WORDS = [*DATES, *QUESTIONS, *CODE]
-NAMES = names_of(["Ann Roe", "Roe, Ann", "billing", "a@b.org", "İ ß"])
+AUTHORS = ["Ann Roe", "Roe, Ann", "billing", "a@b.org", "İ ß"]
 YEARS = range(1985, 2026)
 
 
+def authors_called(word):
+    return [author for author in AUTHORS if word in words_for(author)]
+
+
 def read_query(text):
-    parsed = parse_query(text, NAMES, date(2025, 3, 1), YEARS, reads_code=True)
+    parsed = parse_query(text, authors_called, date(2025, 3, 1), YEARS, reads_code=True)
     assert all(period.first <= period.last for period in parsed.periods)
     assert len(set(parsed.periods)) == len(parsed.periods)
     assert all(0 < weight < 100 for weight in parsed.terms.values())

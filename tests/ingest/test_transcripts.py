@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinpack.ingest.formats.agents.trimming import HEAD_CHARS, TAIL_CHARS, message_text, tool_text
 from pinpack.ingest.formats.json_files import first_value
 from pinpack.ingest.formats.protocol import SourceFile
 from pinpack.ingest.formats.registry import all_readers
+from pinpack.ingest.prepare.trimming import HEAD_CHARS, TAIL_CHARS, message_text, tool_text
 from tests.support.builders import counts, files_holding, folder_of, fresh_store, put
 from tests.support.formats import read
 

@@ -11,6 +11,7 @@ from pinpack.ledger.index_feed import read_growth, read_growth_at, read_points
 from pinpack.ledger.ledger import read_state
 from pinpack.ledger.rows import LATEST
 from tests.promises.game import RULES, Game
+from tests.promises.reference import OWNER
 from tests.support.builders import fresh_store
 
 
@@ -59,8 +60,8 @@ def test_a_copy_follows_erasures_and_compactions(store, monkeypatch, seed):
             copy.follow_and_compare(transaction)
 
     def forget():
-        record = rng.choice(store.records() or [store.write("The only one.")])
-        store.forget(record.key)
+        for record in store.records()[:1]:
+            assert store.forget(record.key) == game.model.forget(OWNER, key=record.key)
 
     for _ in range(80):
         [move] = rng.choices([game.write, game.tick, game.forget, forget, compare], weights=[14, 2, 3, 1, 4])

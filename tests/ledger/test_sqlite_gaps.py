@@ -24,12 +24,11 @@ def database(tmp_path, monkeypatch):
     """A database that a scrub won't rewrite. All its canaries are deleted, and some have left copies."""
     monkeypatch.setattr(sqlite, "_FEW_PAGES", 0)
     rng = random.Random(0)
-    with closing(SqliteDatabase(tmp_path / "notes.sqlite")) as database:
-        with database.write_transaction() as transaction:
-            transaction.execute("CREATE TABLE notes (name TEXT PRIMARY KEY, text TEXT) WITHOUT ROWID")
-            for number in range(ROWS):
-                insert(transaction, rng, "kept" if number % 10 else "CANARY")
-            transaction.execute("DELETE FROM notes WHERE name LIKE '%CANARY%'")
+    with closing(SqliteDatabase(tmp_path / "notes.sqlite")) as database, database.write_transaction() as transaction:
+        transaction.execute("CREATE TABLE notes (name TEXT PRIMARY KEY, text TEXT) WITHOUT ROWID")
+        for number in range(ROWS):
+            insert(transaction, rng, "kept" if number % 10 else "CANARY")
+        transaction.execute("DELETE FROM notes WHERE name LIKE '%CANARY%'")
     # Reading the files drops this process's locks on them, so it is done only while no other process will come.
     assert files_holding(tmp_path, b"CANARY")
     with closing(SqliteDatabase(tmp_path / "notes.sqlite")) as database:

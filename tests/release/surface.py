@@ -23,7 +23,7 @@ import msgspec
 import typer
 
 import pinpack
-from pinpack.cli import app
+from pinpack.cli.verbs import app
 from pinpack.mcp.tools import TOOLS
 from pinpack.retrieval.weights import WEIGHTS, RankingConfig
 from pinpack.server.app import create_app

@@ -16,7 +16,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 _PRELOADED = (
-    "pinpack.cli",
+    "pinpack.cli.verbs",
+    "pinpack.exports",
     "pinpack.retrieval.retriever",
     "pinpack.retrieval.index.edge",
     "pinpack.retrieval.embedders.minilm",

@@ -2,7 +2,7 @@
 
 from typer.testing import CliRunner
 
-from pinpack.cli import app
+from pinpack.cli.verbs import app
 
 
 def printed_by(*arguments, **environment):

@@ -4,7 +4,7 @@ from contextlib import chdir
 
 from typer.testing import CliRunner
 
-from pinpack.cli import app
+from pinpack.cli.verbs import app
 
 
 def verbs_in(folder):

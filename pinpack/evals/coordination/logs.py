@@ -10,8 +10,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from pinpack.core.defaults import Overflow
 from pinpack.core.records import Receipt
-from pinpack.packing.request import Overflow
 
 Call = Literal[
     "write", "write_many", "ingest", "pack", "search", "get", "history", "forget", "forget_author", "revert", "audit"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from pinpack.core.defaults import DEFAULT_BUDGET
 from pinpack.core.records import Record
 from pinpack.evals.datasets.types import Corpus, Lines, Question, QuestionSet
 from pinpack.evals.labels import questions_by_key
 from pinpack.evals.metrics import holds_literals
 from pinpack.evals.stores import Setup, all_records, loaded
 from pinpack.packer.pack import Candidate
-from pinpack.packing.request import DEFAULT_BUDGET
 
 
 @dataclass(frozen=True, slots=True)

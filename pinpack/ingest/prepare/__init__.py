@@ -6,4 +6,5 @@
 - `redact`: takes out secrets, and packs that were pasted back.
 - `secret_patterns`: finds the secrets.
 - `adr`: recognises architecture decision records.
+- `trimming`: removes boilerplate, base64 and the middle of long output from a turn's text.
 """

@@ -8,7 +8,6 @@ takes over. Every call can safely be repeated.
 import fcntl
 import logging
 import os
-import socket
 import threading
 import time
 import weakref
@@ -19,13 +18,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Raw, msgpack
 
 from pinpack.core.errors import PinpackError, StoreError, error_from
-from pinpack.core.processes import lock_holders
 from pinpack.core.settings import Settings
-from pinpack.core.waiting import Wait, Watch, require_wanted
+from pinpack.core.waiting import Wait, require_wanted
 from pinpack.ledger.index_feed import last_point
 from pinpack.ledger.ledger import Ledger, read_state
 from pinpack.retrieval.errors import RetrieverClosed
-from pinpack.retrieval.ipc.unix_socket import SOCKET_FILE, Listener, connect, receive, send
+from pinpack.retrieval.ipc.holder_link import GUEST_CALL, LOCK_FILE, PING, HolderLink
+from pinpack.retrieval.ipc.unix_socket import Listener
 from pinpack.retrieval.query import Query, Recall
 
 if TYPE_CHECKING:
@@ -48,8 +47,6 @@ _CALLS = {
     "check": _Signature(tuple[int], tuple[int | None, int, str | None]),
     "rebuild": _Signature(tuple[()], None),
 }
-# The holder answers this request with the same bytes, to show that it is awake.
-_PING = b""
 _WATCH_SECONDS = 0.3
 # While the index changes hands, a call looks for a holder at this interval, and for this long.
 _HANDOVER_POLL_SECONDS = 0.01
@@ -64,7 +61,9 @@ class SharedRetriever:
         self._settings = settings
         self._qdrant_url = qdrant_url
         self._folder = folder
-        self._lock_file = folder / "index.lock"
+        self._lock_file = folder / LOCK_FILE
+        self.answer_guest: Callable[[bytes], bytes | None] = lambda request: None
+        self.answered_calls = 0
         self._reset()
         self._start_watching()
         _INSTANCES.add(self)
@@ -77,10 +76,7 @@ class SharedRetriever:
         self._retriever: Retriever | None = None
         self._listener: Listener | None = None
         self._watcher: threading.Thread | None = None
-        self._idle_connections: list[socket.socket] = []
-        self._answered_pings = 0
-        # A busy holder answers pings, or uses CPU time in native code that keeps the GIL. A stalled one does neither.
-        self._holder = Watch(f"the index in {self._folder}", lambda: lock_holders(self._lock_file), self._ping)
+        self._holder = HolderLink(self._folder)
 
     def recall(self, query: Query) -> Recall:
         recall: Recall = self._call("recall", query)
@@ -134,8 +130,7 @@ class SharedRetriever:
             self._watcher.join()
         with self._holding_lock:
             self._stop_holding()
-            while self._idle_connections:
-                self._idle_connections.pop().close()
+            self._holder.close()
 
     def _stop_holding(self) -> None:
         if self._listener:
@@ -214,7 +209,7 @@ class SharedRetriever:
         """Call a method of the holder's retriever, whether the holder is this process or another."""
         if self._watcher is None:  # A forked child has no watcher until its first call.
             self._start_watching()
-        wait = Wait(self._holder, endless=True)
+        wait = Wait(self._holder.watch, endless=True)
         deadline = time.monotonic() + _HANDOVER_SECONDS
         while time.monotonic() < deadline:
             retriever = self._retriever or self._try_to_hold()
@@ -233,46 +228,19 @@ class SharedRetriever:
         raise StoreError(f"The process that holds the index in {self._folder} can't be reached. Restart it.")
 
     def _ask_holder(self, name: str, arguments: tuple[object, ...], wait: Wait) -> Any:
-        try:
-            connection = self._idle_connections.pop()
-        except IndexError:
-            connection = self._connect()
-        try:
-            send(connection, msgpack.encode((name, arguments)), wait.check)
-            reply = receive(connection, wait.check)
-            error_name, result = msgpack.decode(reply, type=tuple[str | None, Raw])
-        except BaseException:
-            connection.close()
-            raise
-        self._holder.reset()
-        self._idle_connections.append(connection)
+        reply = self._holder.ask(msgpack.encode((name, arguments)), wait)
+        error_name, result = msgpack.decode(reply, type=tuple[str | None, Raw])
         if error_name:
             raise error_from(error_name, msgpack.decode(result))
         return msgpack.decode(result, type=_CALLS[name].result_type)
 
-    def _ping(self) -> int:
-        """Ask the holder for a sign of life, and return how many it has given."""
-        try:
-            with self._connect() as probe:
-                send(probe, _PING)
-                receive(probe)
-            self._answered_pings += 1
-        except OSError as error:
-            log.debug("The index's holder has not answered a ping: %r", error)
-        return self._answered_pings
-
-    def _connect(self) -> socket.socket:
-        first_line, _, _ = self._lock_file.read_bytes().partition(b"\n")
-        path = os.fsdecode(first_line)
-        if not path or path.endswith(SOCKET_FILE):
-            # The socket is in the store's folder, which the holder may know by another path, as in a container.
-            path = str(self._folder / SOCKET_FILE)
-        return connect(path)
-
     def _answer(self, request: bytes) -> bytes | None:
         """The holder's reply to another process. None hangs up, which makes that process look for a holder again."""
-        if request == _PING:
-            return _PING
+        if request == PING:
+            return PING
+        self.answered_calls += 1
+        if request.startswith(GUEST_CALL):
+            return self.answer_guest(request.removeprefix(GUEST_CALL))
         retriever = self._retriever
         if retriever is None:
             return None
@@ -299,8 +267,7 @@ class SharedRetriever:
             os.close(self._lock_fd)
         if self._listener:
             self._listener.abandon()
-        for connection in self._idle_connections:
-            connection.close()
+        self._holder.close()
         if self._retriever:
             import ctypes
 

@@ -6,7 +6,6 @@
 - `traces`: OpenTelemetry's GenAI spans and events.
 - `messages`: turns one message, in any vendor's spelling, into turns.
 - `turns`: makes records of turns, so that history which a log repeats is stored once.
-- `trimming`: removes boilerplate, base64 and the middle of long output from a turn's text.
 """
 
 from pinpack.ingest.formats.agents.events import EVENTS

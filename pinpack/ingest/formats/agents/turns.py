@@ -8,9 +8,9 @@ from typing import Literal
 
 from pinpack.core.hashing import digest
 from pinpack.core.records import Draft
-from pinpack.ingest.formats.agents.trimming import message_text, tool_text
 from pinpack.ingest.formats.json_files import UNFINISHED
 from pinpack.ingest.formats.protocol import Failed, Part, Skipped, SourceFile
+from pinpack.ingest.prepare.trimming import message_text, tool_text
 
 _MAX_WHOLE_ID_CHARS = 24
 
