@@ -7,7 +7,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 pinpack
 
-RUN --mount=target=/src,rw pip install --no-cache-dir "/src[postgres,qdrant]"
+# The client must be within one minor version of the server in compose.yaml.
+RUN --mount=target=/src,rw pip install --no-cache-dir "/src[postgres,qdrant]" qdrant-client==1.20.1
 
 USER 10001
 WORKDIR /home/pinpack

@@ -18,6 +18,8 @@ from tests.support.fork_server import fork_server
 from tests.support.postgres import binaries, running
 from tests.support.remembering_model import RememberingSession
 
+pytest.register_assert_rewrite("tests.support.qdrant")
+
 # Every run draws the same cases, so that a failure can be repeated.
 settings.register_profile(
     "seeded",

@@ -51,6 +51,20 @@ def matching(patterns: Sequence[str], keys: Sequence[str], sources: Sequence[str
     return found
 
 
+def parts_of_key(key: str) -> set[str]:
+    """What stands between a key's slashes, and the suffixes of those names, such as `*.py`."""
+    names = set(key.split("/"))
+    return names | {"*." + name.rpartition(".")[2] for name in names if "." in name}
+
+
+def parts_in_matches(pattern: str) -> list[str]:
+    """Some `parts_of_key` that every key has which the pattern matches. The most telling one is last."""
+    names = [name for name in pattern.split("/") if name not in ("", ".")]
+    suffixes = [name.rpartition(".")[2] for name in names if "." in name and "[" not in name]
+    plain_suffixes = ["*." + suffix for suffix in suffixes if not _WILDCARD.search(suffix)]
+    return plain_suffixes + [name for name in names if not _WILDCARD.search(name) and "[" not in name]
+
+
 def _globs_of(pattern: str) -> list[_Glob]:
     """Brackets are common in paths, as in `app/[id]/page.tsx`, so they may also stand for themselves."""
     readings = [pattern, pattern.replace("[", "[[]")] if "[" in pattern else [pattern]

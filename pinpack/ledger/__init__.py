@@ -2,6 +2,7 @@
 
 - `append`: writing a record: permission, defaults, the conflict with the current version, and the rows.
 - `counts`: the numbers that `status` reports.
+- `dependencies`: which records decide whether another is readable and current.
 - `extraction_state`: which records wait for extraction, and committing what was extracted.
 - `generations`: noting what an erasure, a compaction or late links changed.
 - `history`: what has become of the ledger since a bookmark, and whether it has lost commits.
@@ -9,6 +10,7 @@
 - `ledger`: opening a ledger, its state and rules, and its transactions.
 - `lineage`: walking a record's links, for `why`.
 - `lookup`: the key that a path or a commit's hash stands for.
+- `postings`: the tables that stand in for the catalog when the index is on a server.
 - `quoted_mail`: finding the quotes in a mail that repeat an earlier mail.
 - `read`: reading records on behalf of a caller, with the access check.
 - `rights`: who may change a key, and who may narrow its readers.

@@ -4,6 +4,7 @@ A point is a distinct searchable text within one facet. A vector is kept by the 
 index can be rebuilt without embedding anything again.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -53,6 +54,15 @@ def read_points(transaction: Transaction, model: str, after: int, upto: int, lim
     return _point_rows(transaction.execute(sql, (model, after, upto, limit)).fetchall())
 
 
+def points_after(transaction: Transaction, model: str, after: int, limit: int) -> list[tuple[int, bool]]:
+    """The next points, each with whether it has its vector."""
+    sql = (
+        "SELECT id, EXISTS (SELECT 1 FROM vectors v WHERE v.digest = p.digest AND model = ?) FROM points p "
+        "WHERE id > ? ORDER BY id LIMIT ?"
+    )
+    return [(point, bool(has)) for point, has in transaction.execute(sql, (model, after, limit)).fetchall()]
+
+
 def points_of_records(transaction: Transaction, model: str, seqs: Sequence[int]) -> list[PointRow]:
     sql = f"{_POINTS} id IN (SELECT point FROM chunks WHERE seq IN ({{}}))"
     return _point_rows(select_in(transaction, sql, seqs, model))
@@ -67,6 +77,18 @@ def _point_rows(rows: Iterable[Row]) -> list[PointRow]:
 
 def count_points(transaction: Transaction, after: int, upto: int) -> int:
     return select_number(transaction, "SELECT count(*) FROM points WHERE id > ? AND id <= ?", after, upto)
+
+
+def last_point_at(transaction: Transaction, seq: int) -> int:
+    """The last point that a record up to `seq` has brought. Points are in the order of `first_seq`, so this bisects."""
+    sql = "SELECT first_seq FROM points WHERE id <= ? ORDER BY id DESC LIMIT 1"
+
+    def first_seq_of(point: int) -> int:
+        row = transaction.execute(sql, (point,)).fetchone()
+        return int(row[0]) if row else 0
+
+    last = last_point(transaction)
+    return last if first_seq_of(last) <= seq else bisect_right(range(last), seq, key=first_seq_of) - 1
 
 
 def digest_of_point(transaction: Transaction, point: int) -> str:
@@ -200,21 +222,23 @@ class Growth(NamedTuple):
         return LinkColumns._make(zip(*self.links, strict=True))
 
 
+_CHUNK_COLUMNS = ["coalesce(line, 0)" if name == "line" else name for name in ChunkColumns._fields]
+
+
 def read_growth(transaction: Transaction, after_seq: int, upto_seq: int) -> Growth:
     def select(columns: Sequence[str], source: str) -> list[Any]:
         return transaction.execute(f"SELECT {', '.join(columns)} FROM {source}", (after_seq, upto_seq)).fetchall()
 
-    chunk_columns = ["coalesce(line, 0)" if name == "line" else name for name in ChunkColumns._fields]
     return Growth(
         records=select(RecordColumns._fields, "records WHERE seq > ? AND seq <= ? ORDER BY seq"),
-        chunks=select(chunk_columns, "chunks WHERE seq > ? AND seq <= ? ORDER BY seq, position"),
+        chunks=select(_CHUNK_COLUMNS, "chunks WHERE seq > ? AND seq <= ? ORDER BY seq, position"),
         echoes=select(EchoColumns._fields, "echoes WHERE known_at > ? AND known_at <= ?"),
         links=select(LinkColumns._fields, "links WHERE seq > ? AND seq <= ? ORDER BY seq"),
     )
 
 
-def read_growth_at(transaction: Transaction, seqs: Iterable[int]) -> Growth:
-    """The records and links that these `seq` have now, in order. Chunks and echoes are left out: they never change."""
+def read_growth_at(transaction: Transaction, seqs: Iterable[int], *, with_chunks: bool = False) -> Growth:
+    """The rows that these `seq` have now, in order. Chunks and echoes never change, so they come only if asked for."""
     ordered = sorted(seqs)
 
     def select(columns: Sequence[str], table: str) -> list[Row]:
@@ -223,7 +247,7 @@ def read_growth_at(transaction: Transaction, seqs: Iterable[int]) -> Growth:
 
     return Growth(
         records=select(RecordColumns._fields, "records"),
-        chunks=[],
-        echoes=[],
+        chunks=select(_CHUNK_COLUMNS, "chunks") if with_chunks else [],
+        echoes=select(EchoColumns._fields, "echoes") if with_chunks else [],
         links=select(LinkColumns._fields, "links"),
     )

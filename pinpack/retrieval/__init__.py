@@ -11,6 +11,7 @@
 - `visibility`: which chunks a caller may recall.
 - `ranking`: the searches for a query, and the scores of what they find.
 - `index`: the two Qdrant indexes, and the work of filling them.
+- `cluster`: searching a Qdrant server without a catalog of the whole store.
 - `embedders`: the models that turn text into vectors.
 - `ipc`: how the other processes of a store reach the one that holds the index.
 """

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from msgspec import structs
 
@@ -21,7 +21,6 @@ from pinpack.retrieval.index.follower import Checked
 from pinpack.retrieval.index.protocol import Index, LocalIndex
 from pinpack.retrieval.index.worker import YIELD_SECONDS, Worker, require_kept_dimensions
 from pinpack.retrieval.query import Query, Recall
-from pinpack.retrieval.ranking.legs import is_approximate
 from pinpack.retrieval.ranking.rank import rank
 from pinpack.retrieval.ranking.search import Meaning, Words, parse_in, search_words
 from pinpack.retrieval.ranking.searcher import Searcher
@@ -30,12 +29,14 @@ from pinpack.retrieval.synced_index import SyncedIndex
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.visibility.view import View
 
+if TYPE_CHECKING:
+    from pinpack.retrieval.cluster.recall import ClusterRetrieval
+    from pinpack.retrieval.index.server import QdrantIndex
+
 T = TypeVar("T")
 
 # After a model has failed, queries do without it for this long.
 _MODEL_RETRY_SECONDS = 30
-# A recall is degraded if less than this share of what it searched has a vector.
-_LEAST_VECTOR_SHARE = 0.5
 # Each query under way needs one thread to embed it. Threads are started as they are needed.
 _MOST_QUERY_THREADS = 1024
 
@@ -60,18 +61,23 @@ class Retriever:
         self._model_retry_at: dict[str, float] = {}
         self._query_threads = ThreadPoolExecutor(_MOST_QUERY_THREADS, "pinpack-query")
         self._rebuilder = Rebuilder(ledger, self._synced, index) if isinstance(index, LocalIndex) else None
+        self._cluster = None if self._rebuilder else self._cluster_on(index)
         self._worker = Worker(ledger, settings, maintain=self._maintain, flush=self._synced.flush)
 
     def recall(self, query: Query) -> Recall:
         """Answer in two halves. The index is unlocked between them, so that a slow model holds up no other query."""
         self._worker.note_query()
+        recall = self._synced.retrying(partial(self._cluster.recall, query)) if self._cluster else None
+        if recall:
+            return recall
+        self._synced.keeps_catalog = True
         started = self._synced.run(partial(self._start_recall, query))
         meaning = started.meaning.result()
         return self._synced.run(partial(self._finish_recall, query, started, meaning))
 
     def catch_up(self) -> None:
         """Return when the index has every write, and no upkeep is due. Queries go on between the steps of upkeep."""
-        while self._synced.maintain():
+        while self._synced.maintain() or self._publish():
             time.sleep(YIELD_SECONDS)
 
     def refresh(self, generation: int) -> None:
@@ -101,7 +107,15 @@ class Retriever:
         has_maintained = self._synced.maintain()
         if self._rebuilder:
             self._rebuilder.start_if_due()
-        return has_maintained
+        return self._publish() or has_maintained
+
+    def _publish(self) -> bool:
+        return self._cluster is not None and self._synced.retrying(self._cluster.publisher.step)
+
+    def _cluster_on(self, index: Index) -> "ClusterRetrieval":
+        from pinpack.retrieval.cluster.recall import ClusterRetrieval
+
+        return ClusterRetrieval(self._ledger, self._synced, cast("QdrantIndex", index), self._embed_query)
 
     def _start_recall(self, query: Query, transaction: Transaction, state: State) -> _StartedRecall:
         """Begin to embed the query, and meanwhile search by its words."""
@@ -127,13 +141,7 @@ class Retriever:
         words = started.words
         if not whole_view.shows_the_same(started.view):
             words = search_words(searcher, parsed)
-        return structs.replace(
-            rank(searcher, parsed, words, meaning),
-            covered_seq=covered_seq,
-            urgent_seq=urgent_seq,
-            exact=not is_approximate(searcher.index, view),
-            degraded=view.vector_share < _LEAST_VECTOR_SHARE,
-        )
+        return structs.replace(rank(searcher, parsed, words, meaning), covered_seq=covered_seq, urgent_seq=urgent_seq)
 
     def _view(self, transaction: Transaction, state: State, query: Query) -> View:
         return self._synced.views.get(query, state.rules_version, partial(self._ledger.rules, transaction))

@@ -1,12 +1,14 @@
 """The catalog and the index of one process, which are brought up to the ledger's head before every use."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from pinpack.core.errors import PinpackError, StoreError
 from pinpack.ledger.db.protocol import Transaction
-from pinpack.ledger.history import Head, read_head
+from pinpack.ledger.history import Bookmark, Head, read_head
+from pinpack.ledger.index_feed import last_point
 from pinpack.ledger.ledger import Ledger, State
 from pinpack.retrieval.errors import IndexFailed, RetrieverClosed, build_error, index_call
 from pinpack.retrieval.index.follower import Checked, Follower
@@ -28,6 +30,9 @@ class SyncedIndex:
         self.follower = Follower(index)
         local_index = self.follower.local_index
         self._catalog = CatalogFollower(local_index.catalog_file if local_index else None)
+        self.keeps_catalog = local_index is not None
+        """Beside an index on a server, the catalog is loaded only when a query first needs it."""
+        self._followed: tuple[Bookmark, State] | None = None
         self._ledger = ledger
         self._turns = Turns()
         self._is_closed = False
@@ -48,14 +53,36 @@ class SyncedIndex:
         with self._turns.take():
             if self._is_closed:
                 raise RetrieverClosed
-            try:
-                return self._attempt(work)
-            except IndexFailed as failure:
-                log.warning("The index failed, and is rebuilt from the ledger: %s", failure)
-            try:
-                return self._attempt(work)
-            except IndexFailed as failure:
-                raise build_error(failure) from failure
+            return self.retrying(lambda: self._attempt(work))
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Do `work` once more if it ends with the index discarded."""
+        try:
+            return work()
+        except IndexFailed as failure:
+            log.warning("The index failed, and is rebuilt from the ledger: %s", failure)
+        try:
+            return work()
+        except IndexFailed as failure:
+            raise build_error(failure) from failure
+
+    @contextmanager
+    def blaming_the_index(self) -> Iterator[None]:
+        """For work on a server's index outside of `run`."""
+        try:
+            yield
+        except IndexFailed:
+            with self._turns.lock:
+                self._discard()
+            raise
+
+    def catch_up(self) -> State:
+        """The state that the index has reached. The lock is taken only if there is something to add."""
+        with self._ledger.database.read_transaction() as transaction:
+            head = read_head(self._ledger.database, transaction)
+        if (head.bookmark, head.state) == self._followed and not self._is_closed:
+            return head.state
+        return self.run(lambda transaction, state: state)
 
     def maintain(self) -> bool:
         """Do one short step of the index's upkeep. Return False if none was due."""
@@ -131,9 +158,12 @@ class SyncedIndex:
             ) from error
 
     def _catch_up(self, head: Head) -> None:
-        self._catalog.catch_up(head)
-        self.follower.catch_up(head, self.last_point)
+        if self.keeps_catalog:
+            self._catalog.catch_up(head)
+        self.follower.catch_up(head, self.last_point if self.keeps_catalog else last_point(head.transaction))
+        self._followed = head.bookmark, head.state
 
     def _discard(self) -> None:
+        self._followed = None
         self._catalog.discard()
         self.follower.discard()

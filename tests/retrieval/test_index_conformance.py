@@ -4,6 +4,7 @@ import json
 import math
 import os
 import random
+import re
 import threading
 import traceback
 import uuid
@@ -13,11 +14,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-from qdrant_client import QdrantClient, models
+from qdrant_client.common.version_check import is_compatible
 from qdrant_client.http.exceptions import ResponseHandlingException
 
 import pinpack
-from pinpack.core.retry import RetryPolicy
+from pinpack.core.retry import Backoff, RetryPolicy
 from pinpack.core.settings import Settings
 from pinpack.ledger.history import read_head
 from pinpack.ledger.index_feed import last_point
@@ -28,6 +29,8 @@ from pinpack.retrieval.index.follower import Follower
 from pinpack.retrieval.index.protocol import Checkpoint, IndexIdentity, Point, PointFilter
 from pinpack.retrieval.index.server import QdrantIndex
 from pinpack.retrieval.text.terms import document_vector
+from tests.support.builders import PROJECT
+from tests.support.qdrant import local_qdrant
 
 pytestmark = pytest.mark.filterwarnings("ignore:Local mode performs exact", "ignore:Payload indexes have no effect")
 
@@ -73,7 +76,7 @@ def client(request, monkeypatch):
         yield None
         return
     if kind.startswith("local"):
-        client = QdrantClient(":memory:")
+        client = local_qdrant()
     elif os.environ.get("PINPACK_TEST_QDRANT_URL"):
         client = server_connection.Server(
             os.environ["PINPACK_TEST_QDRANT_URL"], Settings.from_environment().qdrant
@@ -371,12 +374,33 @@ def test_what_local_mode_ignores_is_sent(client, tmp_path, monkeypatch):
     assert index.search(VECTORS[0][1], ALL, ALL, 5) == index.search(VECTORS[0][1], ALL, ALL, 5, exact=False)
     [made], [query, approximate] = sent["create_collection"], sent["query_points"]
     assert (made["shard_number"], made["replication_factor"], made["write_consistency_factor"]) == (2, 3, 2)
-    assert [call["arguments"][1] for call in sent["create_payload_index"]] == ["facet", "point", "terms"]
+    assert [call["arguments"][1] for call in sent["create_payload_index"]] == [
+        "facet",
+        "terms",
+        "gates",
+        "parts",
+        "point",
+        "first_time",
+        "last_time",
+    ]
     assert [len(call["arguments"][1]) for call in sent["upsert"]] == [128, len(POINTS) - 128]
     assert all(call["wait"] and call["ordering"] == "medium" for name in writes for call in sent[name])
     assert query["search_params"].exact
     assert not approximate["search_params"].exact
-    assert query["consistency"] == sent["retrieve"][0]["consistency"] == models.ReadConsistencyType.MAJORITY
+    # Any other consistency than the default would stop all searches when one node is down.
+    assert not any("consistency" in call for call in (query, *sent["retrieve"]))
+
+
+@pytest.mark.parametrize(("copies", "needed"), [("1", 1), ("2", 1), ("3", 2)])
+def test_writes_go_on_with_one_copy_down(client, monkeypatch, copies, needed):
+    monkeypatch.setenv("PINPACK_QDRANT_REPLICATION_FACTOR", copies)
+    assert server_connection.Server(client, Settings.from_environment().qdrant).write_consistency_factor == needed
+
+
+def test_the_image_has_a_client_that_accepts_the_server_in_the_compose_file():
+    [client_version] = re.findall(r"qdrant-client==([\d.]+\d)", (PROJECT / "Dockerfile").read_text())
+    [server_version] = re.findall(r"qdrant/qdrant:v([\d.]+)", (PROJECT / "compose.yaml").read_text())
+    assert is_compatible(client_version, server_version)
 
 
 @pytest.fixture
@@ -387,9 +411,11 @@ def scripted(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             keys.append(self.headers["api-key"])
-            status, body = answers.pop(0)
+            status, body, *pauses = answers.pop(0)
             if status:  # Without a status, the connection just ends.
                 self.send_response(status)
+                for seconds in pauses:
+                    self.send_header("Retry-After", seconds)
                 self.end_headers()
                 self.wfile.write(json.dumps(body).encode())
 
@@ -427,6 +453,16 @@ def test_only_transient_errors_are_retried_and_none_shows_the_key(scripted, tmp_
         index.open(identity())
     assert keys == ["hush-hush"] * len(script)
     assert "hush-hush" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_the_pause_that_the_server_asks_for_is_kept(scripted, tmp_path, monkeypatch):
+    url, answers, _ = scripted
+    answers.extend([(429, "", "7"), (503, "", "3"), (503, ""), (400, "")])
+    asked = []
+    monkeypatch.setattr(Backoff, "pause", lambda _, seconds: asked.append(seconds) or True)
+    with closing(QdrantIndex(url, tmp_path, Settings.from_environment())) as index, pytest.raises(pinpack.StoreError):
+        index.open(identity())
+    assert asked == [7, 3, 0]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ _PAGE_ROWS = 1000
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_IMPORTED = ("id", "erasures", "scrubbed", "compactions")
 """Columns of `store`. A copy may come to differ from the original, so it must not replay the original's snapshots."""
-_NOT_EXPORTED = ("migrations", "revisions")
+_NOT_EXPORTED = ("migrations", "revisions", "published", "postings", "tallies", "gates", "stale_points")
 """Tables that describe one database, and would be wrong in another."""
 _BAD_LINE_ERRORS = (
     msgspec.DecodeError,

@@ -182,6 +182,7 @@ MIGRATIONS = (
     # store:
     #   last_deleted_point The highest id of a deleted point. New points get higher ones.
     #   urgent_seq         Every urgent record up to this `seq` has its vectors.
+    # published, postings, tallies, gates, stale_points: for an index on a server. See `ledger/postings.py`.
     # Three indexes let a deletion find what belonged to its records. The other two let a read pass over the versions
     # of a key that no longer count.
     """
@@ -189,6 +190,20 @@ MIGRATIONS = (
         generation BIGINT NOT NULL, subject BIGINT NOT NULL, id BIGINT NOT NULL, PRIMARY KEY (generation, subject, id)
     ) WITHOUT ROWID;
     CREATE TABLE urgent (seq INTEGER PRIMARY KEY);
+    CREATE TABLE published (
+        collection_id TEXT NOT NULL, generation BIGINT NOT NULL, patterns TEXT NOT NULL, seq BIGINT NOT NULL,
+        instant BIGINT NOT NULL, rewrites BIGINT NOT NULL
+    );
+    CREATE TABLE postings (
+        tag BIGINT NOT NULL, time BIGINT NOT NULL, seq BIGINT NOT NULL, gate BIGINT NOT NULL,
+        PRIMARY KEY (tag, time, seq, gate)
+    ) WITHOUT ROWID;
+    CREATE TABLE tallies (
+        span BIGINT NOT NULL, gate BIGINT NOT NULL, measure TEXT NOT NULL, amount BIGINT NOT NULL,
+        PRIMARY KEY (span, gate, measure)
+    ) WITHOUT ROWID;
+    CREATE TABLE gates (id INTEGER PRIMARY KEY, gate BLOB NOT NULL);
+    CREATE TABLE stale_points (point INTEGER PRIMARY KEY);
     ALTER TABLE store ADD COLUMN last_deleted_point BIGINT NOT NULL DEFAULT 0;
     ALTER TABLE store ADD COLUMN urgent_seq BIGINT NOT NULL DEFAULT 0;
     CREATE INDEX chunks_by_point ON chunks (point);

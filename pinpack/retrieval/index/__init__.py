@@ -5,6 +5,7 @@
 - `edge_files`: that index's folder, with its checkpoint, its seal against damage, and the check for free space.
 - `server`: the index on a Qdrant server, which replicas may share.
 - `server_connection`: the settings, retries and errors of the connection to that server.
+- `server_filters`: the payload of a point there, and the filters on it.
 - `follower`: copies the ledger's points and vectors into an index, and checks the copy.
 - `worker`: the background thread, which embeds new points and has the index maintained and flushed.
 """

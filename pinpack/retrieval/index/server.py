@@ -9,7 +9,9 @@ import json
 import logging
 import math
 import re
-from collections.abc import Sequence
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,19 @@ from pinpack.retrieval.index.protocol import (
     parse_exact_limit,
 )
 from pinpack.retrieval.index.server_connection import Server, models
+from pinpack.retrieval.index.server_filters import (
+    FACET,
+    MATCHED_FIELDS,
+    POINT,
+    RANGED_FIELDS,
+    TERMS,
+    Selection,
+    Uses,
+    has_id,
+    listing_filter,
+    one_of,
+    up_to,
+)
 from pinpack.retrieval.text.terms import Sparse
 
 if TYPE_CHECKING:
@@ -36,18 +51,17 @@ if TYPE_CHECKING:
 # The names of a point's two vectors.
 _DENSE = "dense"
 _SPARSE = "bm25"
-# The names of its payload fields. The id is in the payload too, since ids have no range filter.
-_FACET = "facet"
-_POINT = "point"
-_TERMS = "terms"
-# The field of the collection's metadata that holds the replicas' shared checkpoint.
+# The fields of the collection's metadata: the replicas' shared checkpoint, and an id that changes with each `clear`.
 _CHECKPOINT = "mark"
+_ID = "id"
 
 # With 4,096 dimensions, a batch is a third of the 32 MB that Qdrant takes in a request.
 _BATCH_POINTS = 128
 # Writes to a shard go through one elected leader, so that its copies see racing replicas in the same order.
 _WRITE_OPTIONS: dict[str, Any] = {"wait": True, "ordering": models.WriteOrdering.MEDIUM}
-_MAJORITY = models.ReadConsistencyType.MAJORITY
+# Reads ask one copy. Every active copy has every acknowledged write, since Qdrant deactivates one that misses any.
+# `majority` would need all copies to answer, and would drop the hits whose scores differ between them in the last bit.
+_COUNTING_THREADS = 8
 
 log = logging.getLogger("pinpack")
 
@@ -59,9 +73,8 @@ class QdrantIndex:
         self._client = self._server.client
         self._call = self._server.call
         self._checkpoint_file = folder / "mark.json"
-        # Qdrant takes IDF from each shard alone. Scores would then depend on where points fall, and so on records that
-        # the caller may not read. With several shards, this index counts the terms over all of them and computes IDF.
-        self._computes_idf = self._server.shards > 1
+        self.id = ""
+        self._counting_threads = ThreadPoolExecutor(_COUNTING_THREADS, "pinpack-count")
         self._collection = ""
         self._indexed_point = self._vector_point = 0
         self._early_points: set[int] = set()
@@ -71,7 +84,7 @@ class QdrantIndex:
         self._select_collection(identity)
         if not self.is_stored():
             return None
-        metadata = self._call(self._client.get_collection, self._collection).config.metadata or {}
+        metadata = self.read_id()
         if _CHECKPOINT not in metadata:  # The collection was made anew, and is still being filled.
             return None
         # The shared checkpoint saves a new replica the upload. A replica's own checkpoint is preferred, since that one
@@ -87,14 +100,27 @@ class QdrantIndex:
         if not self.is_stored():
             self._call(self._create_collection)
             self._drop_outdated_collections(identity)  # A later erasure may have overtaken this replica meanwhile.
-        fields = [_FACET, _POINT]
-        if self._computes_idf:
-            fields.append(_TERMS)
-        for field in fields:
+        for field in (*MATCHED_FIELDS, *RANGED_FIELDS):
+            is_ranged = field in RANGED_FIELDS
             schema = models.IntegerIndexParams(
-                type=models.IntegerIndexType.INTEGER, lookup=field != _POINT, range=field == _POINT
+                type=models.IntegerIndexType.INTEGER, lookup=not is_ranged, range=is_ranged
             )
             self._call(self._client.create_payload_index, self._collection, field, schema, **_WRITE_OPTIONS)
+        self.id = secrets.token_hex(8)
+        self._call(self._client.update_collection, self._collection, metadata={_ID: self.id})
+
+    def read_id(self) -> dict[str, Any]:
+        """Take `id` from the collection's metadata, and return all of that."""
+        metadata = self._call(self._client.get_collection, self._collection).config.metadata or {}
+        self.id = metadata.get(_ID, "")
+        return metadata
+
+    def set_uses(self, uses_by_point: Mapping[int, Uses]) -> None:
+        payloads = [
+            models.SetPayload(payload=uses.to_payload(), points=[point]) for point, uses in uses_by_point.items()
+        ]
+        operations = [models.SetPayloadOperation(set_payload=payload) for payload in payloads]
+        self._call(self._client.batch_update_points, self._collection, operations, **_WRITE_OPTIONS)
 
     def add(self, points: Sequence[Point]) -> None:
         for start in range(0, len(points), _BATCH_POINTS):
@@ -126,7 +152,7 @@ class QdrantIndex:
         return self._count_having(_SPARSE, self._indexed_point), self._count_having(_DENSE, self._vector_point)
 
     def read(self, facet: int, points: Sequence[int]) -> dict[int, tuple[Sparse, Vector | None]]:
-        among = models.Filter(must=[_one_of(_FACET, [facet]), _has_id(points), _upto(self._indexed_point)])
+        among = models.Filter(must=[one_of(FACET, [facet]), has_id(points), up_to(self._indexed_point)])
         page = self._call(
             self._client.scroll,
             self._collection,
@@ -134,7 +160,6 @@ class QdrantIndex:
             limit=len(points),
             with_payload=False,
             with_vectors=True,
-            consistency=_MAJORITY,
         )
         records: list[Any] = page[0]
         found: dict[int, tuple[Sparse, Vector | None]] = {}
@@ -158,13 +183,27 @@ class QdrantIndex:
         exact: bool = True,
     ) -> ScoredPoints:
         if isinstance(query, dict):
-            return self._search_bm25(query, among, corpus, limit, floor, exact=exact)
-        if not self._vector_point and not self._early_points:
+            known = up_to(self._indexed_point)
+            in_corpus = listing_filter(corpus, known)
+            idf = self._idf(in_corpus, self._count(in_corpus), query)
+            query = {term: weight * idf[term] for term, weight in query.items()}
+        elif self._vector_point or self._early_points:
+            known = up_to(self._vector_point, self._early_points)
+        else:
             return []
-        known = models.Filter(should=[_upto(self._vector_point), _has_id(sorted(self._early_points))])
-        allowed = _translate_filter(among, known if self._early_points else _upto(self._vector_point))
-        params = models.SearchParams(exact=exact)
-        return self._query(query.tolist(), _DENSE, params, limit, query_filter=allowed, score_threshold=floor)
+        return self._search(query, listing_filter(among, known), limit, floor, exact=exact)
+
+    def search_in(
+        self, query: Sparse | Vector, among: Selection, limit: int, floor: float | None, *, exact: bool
+    ) -> ScoredPoints:
+        """The weights of terms must include their IDF. Any thread may call this, `count_in` and `idf_in`."""
+        return self._search(query, among.to_filter(), limit, floor, exact=exact)
+
+    def count_in(self, points: Selection) -> int:
+        return self._count(points.to_filter())
+
+    def idf_in(self, corpus: Selection, size: int, terms: Collection[int]) -> dict[int, float]:
+        return self._idf(corpus.to_filter(), size, terms)
 
     def exact_limit(self) -> int:
         return parse_exact_limit(self._settings.exact_limit)
@@ -188,6 +227,7 @@ class QdrantIndex:
             ) from error
 
     def close(self) -> None:
+        self._counting_threads.shutdown(wait=False)
         self._server.close()
 
     def _own_checkpoint(self, identity: IndexIdentity) -> Checkpoint | None:
@@ -230,12 +270,11 @@ class QdrantIndex:
             )
 
     def _create_collection(self) -> None:
-        modifier = None if self._computes_idf else models.Modifier.IDF
         try:
             self._client.create_collection(
                 self._collection,
                 vectors_config={},
-                sparse_vectors_config={_SPARSE: models.SparseVectorParams(modifier=modifier)},
+                sparse_vectors_config={_SPARSE: models.SparseVectorParams()},
                 shard_number=self._server.shards,
                 replication_factor=self._server.replication_factor,
                 write_consistency_factor=self._server.write_consistency_factor,
@@ -248,9 +287,7 @@ class QdrantIndex:
     def _add_batch(self, points: Sequence[Point]) -> None:
         """Upload the missing points. Points that differ from the ledger's, as after a restore, are replaced."""
         ids = [point.id for point in points]
-        records = self._call(
-            self._client.retrieve, self._collection, ids, with_vectors=[_SPARSE], consistency=_MAJORITY
-        )
+        records = self._call(self._client.retrieve, self._collection, ids, with_vectors=[_SPARSE])
         stored = {record.id: record for record in records}
         wrong = {point.id for point in points if point.id in stored and not self._agrees(stored[point.id], point)}
         self._delete_wrong_and_stray(list(wrong), ids)
@@ -270,39 +307,31 @@ class QdrantIndex:
         has_gaps = batch_ids[-1] - self._indexed_point > len(batch_ids)
         if not wrong_ids and not has_gaps:
             return
-        in_span = models.FieldCondition(key=_POINT, range=models.Range(gt=self._indexed_point, lte=batch_ids[-1]))
-        stray = models.Filter(must=[in_span], must_not=[_has_id(batch_ids)])
-        unwanted = models.Filter(should=[stray, _has_id(wrong_ids)])
+        in_span = models.FieldCondition(key=POINT, range=models.Range(gt=self._indexed_point, lte=batch_ids[-1]))
+        stray = models.Filter(must=[in_span], must_not=[has_id(batch_ids)])
+        unwanted = models.Filter(should=[stray, has_id(wrong_ids)])
         self._call(self._client.delete, self._collection, unwanted, **_WRITE_OPTIONS)
 
     def _payload(self, point: Point) -> dict[str, Any]:
-        payload: dict[str, Any] = {_FACET: point.facet, _POINT: point.id}
-        if self._computes_idf:
-            payload[_TERMS] = sorted(point.sparse)
-        return payload
+        return {FACET: point.facet, POINT: point.id, TERMS: sorted(point.sparse)}
 
     def _agrees(self, record: models.Record, point: Point) -> bool:
         terms = _terms_of(record)
         return (
-            record.payload == self._payload(point)
+            self._payload(point).items() <= (record.payload or {}).items()
             and terms is not None
             and terms.keys() == point.sparse.keys()
             and all(math.isclose(terms[term], weight, rel_tol=1e-6) for term, weight in point.sparse.items())
         )
 
-    def _search_bm25(
-        self, query: Sparse, among: PointFilter, corpus: PointFilter, limit: int, floor: float | None, *, exact: bool
+    def _search(
+        self, query: Sparse | Vector, allowed: models.Filter, limit: int, floor: float | None, *, exact: bool
     ) -> ScoredPoints:
-        if not self._indexed_point:
-            return []
-        allowed = _translate_filter(among, _upto(self._indexed_point))
-        in_corpus = _translate_filter(corpus, _upto(self._indexed_point))
-        if self._computes_idf:
-            terms = _sparse(self._weighted_by_idf(query, in_corpus))
-            params = models.SearchParams(exact=True)
-        else:
-            terms = _sparse(query)
-            params = models.SearchParams(exact=True, idf=models.IdfCorpusParams(corpus=in_corpus))
+        if not isinstance(query, dict):
+            params = models.SearchParams(exact=exact)
+            return self._query(query.tolist(), _DENSE, params, limit, query_filter=allowed, score_threshold=floor)
+        terms = _sparse(query)
+        params = models.SearchParams(exact=True)
         if not exact or is_order_free(query):
             return self._query(terms, _SPARSE, params, limit, query_filter=allowed, score_threshold=floor)
         hits = models.Prefetch(
@@ -322,24 +351,25 @@ class QdrantIndex:
             search_params=params,
             limit=limit,
             with_payload=False,
-            consistency=_MAJORITY,
             **options,
         )
         return [(int(point.id), point.score) for point in response.points]
 
-    def _weighted_by_idf(self, query: Sparse, corpus: models.Filter) -> Sparse:
-        """Weight the query's terms by Qdrant's own formula for IDF, with counts over all shards."""
-        size = self._count(corpus)
-        weighted = {}
-        for term, weight in query.items():
-            having = self._count(corpus, _one_of(_TERMS, [term]))
-            weighted[term] = weight * math.log((size - having + 0.5) / (having + 0.5) + 1)
-        return weighted
+    def _idf(self, corpus: models.Filter, size: int, terms: Collection[int]) -> dict[int, float]:
+        """Qdrant's formula, on exact counts.
+
+        Qdrant's own IDF is that of each shard alone, and counts a point twice while its segment is being optimised.
+        Scores would then depend on where points fall, and so on records that the caller may not read.
+        """
+        counts = self._counting_threads.map(lambda term: self._count(corpus, one_of(TERMS, [term])), terms)
+        having = np.fromiter(counts, np.float32)  # The embedded index's precision gives its very scores.
+        odds = (np.float32(size) - having + 0.5) / (having + 0.5) + 1
+        return {term: float(np.float32(math.log(value))) for term, value in zip(terms, odds.tolist(), strict=True)}
 
     def _count_having(self, vector_name: str, upto: int) -> int:
         if not upto:
             return 0
-        return self._count(_upto(upto), models.HasVectorCondition(has_vector=vector_name))
+        return self._count(up_to(upto), models.HasVectorCondition(has_vector=vector_name))
 
     def _count(self, *conditions: models.Condition) -> int:
         among = models.Filter(must=list(conditions))
@@ -359,32 +389,6 @@ def _parse_checkpoint(text: str | bytes, identity: IndexIdentity) -> Checkpoint 
         log.debug("A checkpoint of the index can't be read: %s", error)
         return None
     return checkpoint if checkpoint.identity == identity else None
-
-
-def _translate_filter(points: PointFilter, known: models.Condition) -> models.Filter:
-    """Qdrant's form of a filter, which keeps to the `known` points, and so hides what faster replicas have added."""
-    if points.facets is None and not points.without:
-        return models.Filter(must=[known])
-    plus = _has_id(list(points.plus))
-    if points.facets == ():
-        return models.Filter(must=[known, plus])
-    by_facet = models.Filter(
-        must=None if points.facets is None else [_one_of(_FACET, points.facets)],
-        must_not=[_has_id(list(points.without))] if points.without else None,
-    )
-    return models.Filter(must=[known], should=[by_facet, plus] if points.plus else [by_facet])
-
-
-def _upto(point: int) -> models.FieldCondition:
-    return models.FieldCondition(key=_POINT, range=models.Range(lte=point))
-
-
-def _has_id(ids: Sequence[int]) -> models.HasIdCondition:
-    return models.HasIdCondition(has_id=list(ids))
-
-
-def _one_of(field: str, values: Sequence[int]) -> models.FieldCondition:
-    return models.FieldCondition(key=field, match=models.MatchAny(any=list(values)))
 
 
 def _sparse(terms: Sparse) -> models.SparseVector:

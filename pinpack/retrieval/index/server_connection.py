@@ -7,22 +7,22 @@ from typing import ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 from pinpack.core.errors import InvalidInput, StoreError, require_extra
-from pinpack.core.retry import Backoff, RetryPolicy
+from pinpack.core.retry import Backoff, RetryPolicy, asked_pause_seconds
 from pinpack.core.settings import QdrantSettings
 
 with require_extra("qdrant", "An index on a Qdrant server", StoreError):
     from qdrant_client import QdrantClient
     from qdrant_client import models as models
-    from qdrant_client.common.client_exceptions import QdrantException
+    from qdrant_client.common.client_exceptions import QdrantException, ResourceExhaustedResponse
     from qdrant_client.http.exceptions import ApiException, ResponseHandlingException, UnexpectedResponse
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# This is the first version that takes IDF from a filter.
+# The requests are checked against this version's API.
 _LEAST_VERSION = (1, 19)
 _TIMEOUT_SECONDS = 30
-_RETRIES = RetryPolicy(first_pause_seconds=0.25, most_pauses=5)
+_RETRIES = RetryPolicy(first_pause_seconds=0.25, most_pauses=5, deadline_seconds=60)
 _TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 _MOST_QUOTED_CHARS = 300
 
@@ -34,9 +34,10 @@ class Server:
         """`location` is a URL, or a client that stays its caller's to close."""
         self.shards = _parse_count("SHARDS", settings.shards, 1)
         self.replication_factor = _parse_count("REPLICATION_FACTOR", settings.replication_factor, 1)
-        majority = self.replication_factor // 2 + 1
+        # Half of the copies is enough, so that writes go on when one of two is down.
+        half = (self.replication_factor + 1) // 2
         self.write_consistency_factor = _parse_count(
-            "WRITE_CONSISTENCY_FACTOR", settings.write_consistency_factor, majority
+            "WRITE_CONSISTENCY_FACTOR", settings.write_consistency_factor, half
         )
         if self.write_consistency_factor > self.replication_factor:
             raise InvalidInput(
@@ -56,8 +57,8 @@ class Server:
         major_and_minor = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
         if major_and_minor < _LEAST_VERSION:
             raise StoreError(
-                f"{self._name} has version {version}, whose BM25 scores would count records that the caller may not "
-                f"read. Upgrade it to {_LEAST_VERSION[0]}.{_LEAST_VERSION[1]} or later."
+                f"{self._name} has version {version}, which is too old. "
+                f"Upgrade it to {_LEAST_VERSION[0]}.{_LEAST_VERSION[1]} or later."
             )
 
     def call(self, request: Callable[P, T], /, *arguments: P.args, **options: P.kwargs) -> T:
@@ -69,9 +70,10 @@ class Server:
             except (ApiException, QdrantException) as error:
                 status = error.status_code if isinstance(error, UnexpectedResponse) else None
                 cause = self._describe(error)
+                asked_seconds = _asked_pause_seconds(error)
             # Errors are raised out here, so that no traceback carries the server's words, which might repeat the key.
             self._require_transient(status, cause)
-            if not backoff.pause():
+            if not backoff.pause(asked_seconds):
                 raise StoreError(
                     f"{self._name} failed {backoff.pauses + 1} times ({cause}). Check that it is running, and "
                     "try again. No acknowledged write is lost."
@@ -105,6 +107,12 @@ class Server:
         if self._api_key:
             text = text.replace(self._api_key, "***")
         return " ".join(text.split())[:_MOST_QUOTED_CHARS]
+
+
+def _asked_pause_seconds(error: Exception) -> float:
+    if isinstance(error, ResourceExhaustedResponse):
+        return error.retry_after_s
+    return asked_pause_seconds(error.headers.get("retry-after")) if isinstance(error, UnexpectedResponse) else 0
 
 
 def _is_plain_url(url: str) -> bool:

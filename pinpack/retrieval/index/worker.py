@@ -11,7 +11,14 @@ from collections.abc import Callable
 from pinpack.core.errors import ModelError, PinpackError, StoreError
 from pinpack.core.settings import Settings
 from pinpack.core.waiting import Abandoned, abandoned_on, require_wanted
-from pinpack.ledger.index_feed import PointRow, keep_vectors, kept_dimensions, points_of_records, read_points
+from pinpack.ledger.index_feed import (
+    PointRow,
+    keep_vectors,
+    kept_dimensions,
+    points_after,
+    points_of_records,
+    read_points,
+)
 from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.ledger.rows import LATEST
 from pinpack.ledger.urgent import urgent_seqs
@@ -28,6 +35,8 @@ _LULL_SECONDS = 1
 _MOST_FLUSH_PERIODS = 4
 # A batch of long chunks takes half a second on two cores. `stop` may have to wait that long, and a crash loses as much.
 _BATCH_POINTS = 32
+# This many batches can be embedded side by side.
+_MOST_REPLICAS = 16
 
 log = logging.getLogger("pinpack")
 
@@ -134,27 +143,41 @@ def is_flush_due(unflushed_seconds: float, quiet_seconds: float) -> bool:
 
 
 def _embed_next(ledger: Ledger, settings: Settings) -> bool:
-    """Embed the next few points, in order. Return False if there are none, or another replica is embedding them."""
+    """Embed a few points. Return False if there are none, or other replicas are embedding them."""
     state = ledger.state()
-    if state.covered_seq == state.head_seq:
-        return False
-    with ledger.database.try_job_lock("embedding") as is_ours:
-        return is_ours and _embed_batch(ledger, settings)
+    return state.covered_seq < state.head_seq and _embed_batch(ledger, settings)
 
 
 def _embed_batch(ledger: Ledger, settings: Settings) -> bool:
     """Urgent records go first and by themselves, so that they don't wait for the rest of a batch either."""
+    with ledger.database.try_job_lock("embedding") as is_ours:
+        if is_ours:
+            _embed_urgent(ledger, settings)
+    with ledger.database.read_transaction() as transaction:
+        state = read_state(transaction)
+        waiting = points_after(transaction, state.model, state.embedded_point, _MOST_REPLICAS * _BATCH_POINTS)
+    # Batches are fixed ranges of ids. Each replica takes the first that lacks vectors and that no other has taken.
+    for batch in sorted({point // _BATCH_POINTS for point, has_vector in waiting if not has_vector}):
+        with ledger.database.try_job_lock(f"embedding {batch}") as is_ours:
+            if is_ours:
+                with ledger.database.read_transaction() as transaction:
+                    first = batch * _BATCH_POINTS
+                    points = read_points(transaction, state.model, first - 1, first + _BATCH_POINTS - 1, LATEST)
+                keep_vectors(ledger, state, _new_vectors(ledger, state, points, settings), waiting[-1][0])
+                return True
+    if not waiting or not waiting[0][1]:
+        return False
+    keep_vectors(ledger, state, {}, waiting[-1][0])
+    return True
+
+
+def _embed_urgent(ledger: Ledger, settings: Settings) -> None:
     with ledger.database.read_transaction() as transaction:
         state = read_state(transaction)
         seqs = urgent_seqs(transaction, max(state.urgent_seq, state.covered_seq), state.head_seq, _BATCH_POINTS)
-        urgent_points = points_of_records(transaction, state.model, seqs)
-        points = read_points(transaction, state.model, state.embedded_point, LATEST, _BATCH_POINTS)
+        points = points_of_records(transaction, state.model, seqs)
     if seqs:
-        keep_vectors(ledger, state, _new_vectors(ledger, state, urgent_points, settings), 0, seqs[-1])
-    if points:
-        unseen = [point for point in points if point not in urgent_points]
-        keep_vectors(ledger, state, _new_vectors(ledger, state, unseen, settings), points[-1].id)
-    return bool(points)
+        keep_vectors(ledger, state, _new_vectors(ledger, state, points, settings), 0, seqs[-1])
 
 
 def _new_vectors(ledger: Ledger, state: State, points: list[PointRow], settings: Settings) -> dict[bytes, bytes]:

@@ -13,13 +13,13 @@ from pinpack.retrieval.text.intent import Intent
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.terms import Sparse, query_vector, term_id
 from pinpack.retrieval.visibility.columns import Mask
+from pinpack.retrieval.visibility.files import STEM_START_CHARS
 from pinpack.retrieval.visibility.repositories import Repositories
 from pinpack.retrieval.visibility.view import View
 
 _DEPTH = 100
 # A score of the index is a sum of IDFs. This one counts as a full match, so a name that is defined all over has less.
 _FULL_DEFINITION = 14.0
-_LEAST_PREFIX_CHARS = 4
 _PREFIX_SHARE = 0.6
 _BODY_SHARE = 0.4
 _MOST_NAMED_FILES = 20
@@ -77,6 +77,7 @@ def _identifiers_of(parsed: ParsedQuery, code: CodeQuery) -> Sparse:
 def files_at(view: View, repositories: Repositories, path: str, among: Mask | None = None) -> list[int]:
     """The visible files, or those `among`, whose paths agree with `path` in the most parts, counted from the end."""
     parts = path.split("/")[::-1]
+    view.load_named("part", parts[:1])
     namesakes = repositories.files.by_last_part.get(parts[0], ())
     agreement = {}
     for record in _among(repositories.is_member if among is None else among, namesakes):
@@ -91,7 +92,7 @@ def files_at(view: View, repositories: Repositories, path: str, among: Mask | No
 
 
 def _match_files(view: View, repositories: Repositories, code: CodeQuery) -> dict[int, FileMatch]:
-    files = _match_names(repositories, code)
+    files = _match_names(view, repositories, code)
     for path in code.paths:
         records = files_at(view, repositories, path)
         for record in records:
@@ -102,7 +103,8 @@ def _match_files(view: View, repositories: Repositories, code: CodeQuery) -> dic
     return files
 
 
-def _match_names(repositories: Repositories, code: CodeQuery) -> dict[int, FileMatch]:
+def _match_names(view: View, repositories: Repositories, code: CodeQuery) -> dict[int, FileMatch]:
+    view.load_named("stem", (stem[:STEM_START_CHARS] for stem in code.stems))
     index = repositories.files
     matched: dict[int, float] = {}
     for stem, weight in sorted(_name_stems(index.by_stem, code).items()):
@@ -111,6 +113,7 @@ def _match_names(repositories: Repositories, code: CodeQuery) -> dict[int, FileM
     files = {record: FileMatch(weight / len(index.names[record].stems)) for record, weight in matched.items()}
     whole_names = dict.fromkeys(code.joined_words, 0.5)
     whole_names |= {name.replace("_", "").casefold(): max(weight, 0.5) for name, weight in code.names.items()}
+    view.load_named("folded", whole_names)
     for name, weight in whole_names.items():
         for record in _among(repositories.is_member, index.by_folded_name.get(name, ())):
             files[record] = files.get(record, FileMatch())._replace(whole_file_name=weight)
@@ -121,10 +124,10 @@ def _name_stems(known: Iterable[str], code: CodeQuery) -> dict[str, float]:
     """The stems of file names that the query has. Names are often cut short: `auth` stands for "authentication"."""
     by_start: dict[str, list[str]] = {}
     for stem in code.stems:
-        by_start.setdefault(stem[:_LEAST_PREFIX_CHARS], []).append(stem)
+        by_start.setdefault(stem[:STEM_START_CHARS], []).append(stem)
     weights: dict[str, float] = {}
     for stem in known:
-        for asked in by_start.get(stem[:_LEAST_PREFIX_CHARS], ()):
+        for asked in by_start.get(stem[:STEM_START_CHARS], ()):
             if asked.startswith(stem) or stem.startswith(asked):
                 weight = code.stems[asked] * (1 if asked == stem else _PREFIX_SHARE)
                 weights[stem] = max(weight, weights.get(stem, 0))

@@ -51,7 +51,7 @@ def pulled_by(searcher: Searcher, seeds: Sequence[Pull], matching: set[int], *, 
     Only visible records are reached, or led through.
     """
     view = searcher.view
-    if not view.catalog.links.size or not seeds:
+    if not view.may_have_links or not seeds:
         return []
     least_log_odds = seeds[0].log_odds - _MOST_COST
     reached = {int(view.record[seed.slot]) for seed in seeds}
@@ -163,10 +163,10 @@ def records_linking(view: View, relation: str, names: set[str]) -> Ints:
 
 def _bearers_of(view: View, names: set[str]) -> dict[str, _Bearers]:
     """The current records that carry each of these names."""
+    view.load_named("link", names)
     catalog = view.catalog
-    numbers = catalog.link_names.numbers
     known_links = np.searchsorted(catalog.links["record"], np.int32(len(view.current)))
-    wanted = np.array([numbers[name] for name in names if name in numbers], np.intp)
+    wanted = np.array(catalog.link_names.numbers_of(names), np.intp)
     rows = rows_with(catalog.links["name"][:known_links], wanted)
     rows = rows[view.current[catalog.links["record"][rows]]]
     columns = [catalog.links[column][rows].tolist() for column in ("record", "relation", "name", "position")]

@@ -61,6 +61,7 @@ def _of_filtered_definitions(searcher: Searcher, parsed: ParsedQuery, own_odds: 
     names = parsed.code.names if parsed.code else {}
     pulls: list[Pull] = []
     for name in [name for name, weight in names.items() if weight == 1][:_MOST_DEFINITIONS]:
+        view.load_named("definition", [name])
         commits = records_linking(view, CHANGES, {link for link, _ in view.catalog.definition_links.get(name, ())})
         ordered = by_time(view, commits, _MOST_READ, oldest_first=Intent.FIRST in parsed.intent)
         odds = _odds_by_place(parsed, view.first_slots(ordered).tolist(), own_odds)
@@ -91,7 +92,10 @@ def _links_to(view: View, file: int, name: str) -> set[str]:
         return {own}
     links = {own}
     is_member = view.repositories.is_current
-    for link, path in view.catalog.definition_links.get(name, ()):
+    view.load_named("definition", [name])
+    definitions = view.catalog.definition_links.get(name, ())
+    view.load_named("part", (path.rpartition("/")[2] for _, path in definitions))
+    for link, path in definitions:
         namesakes = view.repositories.files.by_last_part.get(path.rpartition("/")[2], ())
         present = [view.catalog.key_of(record) for record in namesakes if record < len(is_member) and is_member[record]]
         if file_names(path)[0] not in {file_names(key)[0] for key in present}:

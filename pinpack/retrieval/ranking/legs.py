@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pinpack.retrieval.embedders import Vector
-from pinpack.retrieval.errors import index_call
 from pinpack.retrieval.index.protocol import Index, ScoredPoints
 from pinpack.retrieval.text.terms import Sparse
 from pinpack.retrieval.visibility.columns import Floats, Ints
@@ -51,11 +50,9 @@ def search_leg(index: Index, view: View, query: Sparse | Vector, depth: int) -> 
 
 def _search_past_ties(index: Index, view: View, query: Sparse | Vector, depth: int) -> ScoredPoints:
     is_dense = not isinstance(query, dict)
-    among = view.dense if is_dense else view.lexical
     exact = not is_approximate(index, view)
     limit = depth + _PAST_THE_LIMIT
-    with index_call():
-        found = index.search(query, among, view.corpus, limit, exact=exact)
+    found = view.search(index, query, limit, None, exact=exact)
     if len(found) < limit:
         return found
     _, last_wanted = found[depth - 1]
@@ -65,8 +62,7 @@ def _search_past_ties(index: Index, view: View, query: Sparse | Vector, depth: i
     # Qdrant cuts a tie in the order of insertion, so all of the tie is fetched. An approximate dense search could
     # miss a part of it.
     floor = last_wanted - _TIE_MARGIN
-    with index_call():
-        return index.search(query, among, view.corpus, view.size, floor, exact=exact or is_dense)
+    return view.search(index, query, None, floor, exact=exact or is_dense)
 
 
 def _cut(view: View, leg: Leg, depth: int) -> Leg:

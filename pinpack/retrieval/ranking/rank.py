@@ -2,6 +2,7 @@
 
 from pinpack.retrieval.query import Recall
 from pinpack.retrieval.ranking.explain import reasons_for
+from pinpack.retrieval.ranking.legs import is_approximate
 from pinpack.retrieval.ranking.score import best_hits, score
 from pinpack.retrieval.ranking.search import Meaning, Words, gather
 from pinpack.retrieval.ranking.searcher import Searcher
@@ -11,15 +12,19 @@ from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.terms import Sparse
 
 _IDENTIFIER_GAIN = 4.0
+# A recall is degraded if less than this share of what it searched has a vector.
+_LEAST_VECTOR_SHARE = 0.5
 
 
 def rank(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meaning | None) -> Recall:
     """The hits, and the reasons of every candidate if the query asks for them."""
     view = searcher.view
     query = searcher.query
+    exact = not is_approximate(searcher.index, view)
+    degraded = view.vector_share < _LEAST_VECTOR_SHARE
     names_a_definition = " " not in parsed.text.strip() and words.code and len(words.code.legs["defines"].slots)
     if is_small_talk(parsed.text) and not query.every_match and not names_a_definition:
-        return Recall([], query.covered_seq)
+        return Recall([], query.covered_seq, exact=exact, degraded=degraded)
     matches = gather(searcher, parsed, words, meaning)
     scored = score(searcher, parsed, matches, words.code)
     names = (*VERSION.findall(parsed.question), *(parsed.code.names if parsed.code else ()))
@@ -28,6 +33,8 @@ def rank(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meaning
     return Recall(
         hits=hits,
         covered_seq=query.covered_seq,
+        exact=exact,
+        degraded=degraded,
         terms=_terms_to_show(parsed),
         reasons=reasons_for(view, scored, query.ranking.weights, on_topic=matches.on_topic) if query.explain else [],
         names=names,

@@ -179,8 +179,8 @@ def _has_author(view: View, slots: Ints) -> Mask:
     kinds = view.catalog.kinds.numbers
     kind = view.of_records("kind", slots)
     is_anonymous = (kind == kinds.get("code", -1)) & (view.of_chunks("line", slots) > 0)
-    if "commit" in kinds:
-        is_anonymous |= (kind == kinds.get("doc", -1)) & view.sources_with_commits[view.of_records("source", slots)]
+    if "doc" in kinds:
+        is_anonymous |= (kind == kinds["doc"]) & view.sources_with_commits[view.of_records("source", slots)]
     has_author: Mask = ~is_anonymous
     return has_author
 

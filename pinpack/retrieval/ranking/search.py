@@ -10,11 +10,11 @@ from pinpack.retrieval.query import Query
 from pinpack.retrieval.ranking.code_search import CodeMatches, best_named_files, search_code
 from pinpack.retrieval.ranking.legs import NO_LEG, Leg, best_scores, search_leg
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import NEAR_ENOUGH, Matches, by_named_author, nearness
+from pinpack.retrieval.ranking.signals import NEAR_ENOUGH, Matches, by_named_author, nearness, spans_of
 from pinpack.retrieval.ranking.topic import Coverage, coverage_of
 from pinpack.retrieval.text.parse_query import ParsedQuery, parse_query
 from pinpack.retrieval.visibility.columns import Ints, Mask, distinct
-from pinpack.retrieval.visibility.view import View
+from pinpack.retrieval.visibility.view import Focus, View
 
 # A leg's score at this rank is its zero.
 _ZERO_RANK = 200
@@ -72,9 +72,8 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
     dense = _dense_leg(searcher, view, meaning)
     word_legs = [_share_of_best(words.lexical)]
     meaning_legs = [_above_noise(dense)]
-    in_focus = _slots_in_focus(view, parsed, words.lexical, dense)
-    if in_focus is not None:
-        focus = view.narrowed(in_focus)
+    focus = _view_in_focus(view, parsed, words.lexical, dense)
+    if focus is not None:
         focus_words = search_leg(searcher.index, focus, parsed.terms, searcher.query.depth)
         word_legs.append(_from_focus(_share_of_best(focus_words)))
         meaning_legs.append(_from_focus(_above_noise(_dense_leg(searcher, focus, meaning))))
@@ -123,19 +122,21 @@ def _dense_leg(searcher: Searcher, view: View, meaning: Meaning | None) -> Leg:
     return Leg(slots, cosines * factor + offset)
 
 
-def _slots_in_focus(view: View, parsed: ParsedQuery, lexical: Leg, dense: Leg) -> Ints | None:
-    """The slots of the named authors and days, if a search of everything has passed most of them over."""
+def _view_in_focus(view: View, parsed: ParsedQuery, lexical: Leg, dense: Leg) -> View | None:
+    """The view of the named authors and days, if a search of everything has passed most of them over."""
     if not parsed.authors and not parsed.periods:
         return None
     found = np.count_nonzero(_is_in_focus(view, parsed, view.record[distinct(np.append(lexical.slots, dense.slots))]))
     if found >= _FEW_IN_FOCUS:
         return None
+    focus = Focus(parsed.authors or None, spans_of(parsed.periods, near=True) or None)
+    view.load_first(focus, _FEW_IN_FOCUS)
     if parsed.periods:
         records = view.records_with("day", np.flatnonzero(nearness(parsed.periods, view.day_starts) > NEAR_ENOUGH))
     else:
-        records = view.records_with("author", [view.catalog.authors.numbers[name] for name in parsed.authors])
+        records = view.records_with("author", view.catalog.authors.numbers_of(parsed.authors))
     named = view.slots_of(records[_is_in_focus(view, parsed, records)])
-    return named if found < len(named) else None
+    return view.narrowed(named, focus) if found < len(named) else None
 
 
 def _is_in_focus(view: View, parsed: ParsedQuery, records: Ints) -> Mask:

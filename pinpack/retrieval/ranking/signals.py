@@ -13,13 +13,14 @@ from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.query_dates import Period
 from pinpack.retrieval.visibility.bursts import Bursts, bursts_around
 from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct, is_among, ranges
-from pinpack.retrieval.visibility.view import View
+from pinpack.retrieval.visibility.view import TimeSpan, View
 from pinpack.retrieval.weights import RankingConfig
 
 NEAR_ENOUGH = 0.5
 """A record counts as one of a named period if its `nearness` is above this."""
 _REACH_TURNS = 16
 _REPORT_LAG_DAYS = 7
+_NEAR_DAYS = int(-_REPORT_LAG_DAYS * np.log(NEAR_ENOUGH))
 _EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 _GREATEST_RARITY = 4.0
 
@@ -101,10 +102,19 @@ def nearness(periods: Sequence[Period], time_micros: Ints) -> Floats:
     return np.where(begun > 0, np.exp(-days_after / _REPORT_LAG_DAYS), 0)
 
 
+def spans_of(periods: Sequence[Period], *, near: bool = False) -> tuple[TimeSpan, ...]:
+    """The times whose `nearness` is 1 or, with `near`, is enough."""
+    days_after = _NEAR_DAYS if near else 0
+    days = [(first.toordinal(), last.toordinal() + 1 + days_after) for first, last in periods]
+    return tuple(
+        ((first - _EPOCH_ORDINAL) * DAY_MICROS, (end - _EPOCH_ORDINAL) * DAY_MICROS - 1) for first, end in days
+    )
+
+
 def by_named_author(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
     authors = view.catalog.authors
     is_named = np.zeros(len(authors.values), bool)
-    is_named[[authors.numbers[name] for name in parsed.authors]] = True
+    is_named[authors.numbers_of(parsed.authors)] = True
     named: Mask = is_named[view.catalog.records["author"][records]]
     return named
 
@@ -139,9 +149,8 @@ def _date_match(view: View, parsed: ParsedQuery, slots: Ints) -> Floats:
     """A period counts for more the fewer records fall in it."""
     if not parsed.periods or not len(slots):
         return np.zeros(len(slots))
-    is_in_period = nearness(parsed.periods, view.day_starts) > NEAR_ENOUGH
-    records_in_period = max(int(view.records_by_day[is_in_period].sum()), 1)
-    rarity = min(np.log(view.records_by_day.sum() / records_in_period), _GREATEST_RARITY)
+    records_in_period = max(view.count_records(spans_of(parsed.periods, near=True)), 1)
+    rarity = min(np.log(view.count_records() / records_in_period), _GREATEST_RARITY)
     match: Floats = nearness(parsed.periods, view.of_records("time", slots)) * rarity
     return match
 

@@ -6,12 +6,12 @@ from pinpack.core.links import CHANGES, file_names
 from pinpack.retrieval.ranking.code_search import files_at
 from pinpack.retrieval.ranking.follow_links import Pull, records_linking
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import by_named_author, nearness
+from pinpack.retrieval.ranking.signals import by_named_author, nearness, spans_of
 from pinpack.retrieval.text.intent import VERSION, Intent, intent_of, kinds_named
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.paths import Role
 from pinpack.retrieval.visibility.columns import Floats, Ints
-from pinpack.retrieval.visibility.view import View
+from pinpack.retrieval.visibility.view import Focus, View
 
 # The log odds here are against those of the best match by words and meaning.
 _LISTED = 10
@@ -41,7 +41,10 @@ def timeline_pulls(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odd
     if not parsed.telling_words and Intent.RELEASE in parsed.intent:
         return _newest_release(searcher) if Intent.LATEST in parsed.intent else []
     if not _has_topic(parsed) and not (parsed.code and parsed.code.paths):
-        return _listed(view, parsed, _records_of_kinds(view, kinds_named(parsed.question)), _LIST_STEP)
+        kinds = tuple(kinds_named(parsed.question))
+        focus = Focus(parsed.authors or None, spans_of(parsed.periods) or None, kinds)
+        view.load_first(focus, _LISTED, oldest_first=Intent.FIRST in parsed.intent)
+        return _listed(view, parsed, _records_of_kinds(view, kinds), _LIST_STEP)
     return _end_of_thread(view, parsed, slots, log_odds) or _commits_on_topic(view, parsed, slots, log_odds)
 
 
@@ -68,9 +71,8 @@ def _listed(view: View, parsed: ParsedQuery, records: Ints, step: float) -> list
     return [Pull(_opening(view, record), _LIST_LEAD - step * place) for place, record in enumerate(ordered)]
 
 
-def _records_of_kinds(view: View, kinds: list[str]) -> Ints:
-    numbers = view.catalog.kinds.numbers
-    return view.records_with("kind", [numbers[kind] for kind in kinds if kind in numbers])
+def _records_of_kinds(view: View, kinds: tuple[str, ...]) -> Ints:
+    return view.records_with("kind", view.catalog.kinds.numbers_of(kinds))
 
 
 def _commits_of_named_files(view: View, parsed: ParsedQuery) -> Ints:
@@ -86,6 +88,7 @@ def _newest_release(searcher: Searcher) -> list[Pull]:
     view = searcher.view
     if not view.repositories:
         return []
+    view.load_named("role", [Role.CHANGELOG.name])
     roles = view.repositories.files.records["role"][: len(view.current)]
     changelogs = np.flatnonzero(view.repositories.is_member & (roles == Role.CHANGELOG))
     pulls = []
@@ -100,7 +103,9 @@ def _newest_release(searcher: Searcher) -> list[Pull]:
 
 def _threads_of_period(view: View, parsed: ParsedQuery) -> list[Pull]:
     """For "what was discussed on that day": the first mail or ticket of each thread in the period."""
-    records = _records_of_kinds(view, ["commit"] if Intent.HISTORY in parsed.intent else ["mail", "ticket"])
+    kinds = ("commit",) if Intent.HISTORY in parsed.intent else ("mail", "ticket")
+    view.load_first(Focus(times=spans_of(parsed.periods), kinds=kinds), None)
+    records = _records_of_kinds(view, kinds)
     records = records[nearness(parsed.periods, view.catalog.records["time"][records]) == 1]
     records = records[np.argsort(view.catalog.records["place"][records])]
     thread = view.catalog.records["thread"][records]
@@ -119,6 +124,7 @@ def _end_of_thread(view: View, parsed: ParsedQuery, slots: Ints, log_odds: Float
     is_chat = catalog.kinds.values[catalog.records["kind"][best]] not in ("mail", "ticket")
     if thread < 0 or (is_chat and "thread" not in parsed.question):
         return []
+    view.load_first(Focus(thread=catalog.threads.values[thread]), _LONGEST_THREAD + 1)
     records = catalog.reading_order.of_thread(thread)
     records = records[view.shows(records)]
     if len(records) > _LONGEST_THREAD:

@@ -14,7 +14,7 @@ from pinpack.retrieval.text.terms import Sparse, matches_in
 _BEST_CHUNKS = 3
 _CHUNKS_PER_PROBE = 8
 _MOST_TELLING_WORDS = 16
-_LEAST_CHUNKS = 100
+LEAST_CHUNKS = 100
 # These bounds were set on questions with and without an answer. docs/evaluation.md says what they catch.
 _MOST_WORDS_IN_DOUBT = 7
 _LEAST_SHARE_OF_NAMES = 0.25
@@ -47,7 +47,7 @@ def coverage_of(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> Covera
     in_chunks = _terms_in_best(searcher, parsed, parsed.terms | telling, lexical, _BEST_CHUNKS)
     of_terms = max((_share(parsed.terms, found) for found in in_chunks), default=0.0)
     of_telling_words = max((_share(telling, found) for found in in_chunks), default=0.0)
-    is_small = searcher.view.size < _LEAST_CHUNKS
+    is_small = searcher.view.size < LEAST_CHUNKS
     if len(telling) > _MOST_TELLING_WORDS:  # A long text always has words that occur nowhere else.
         return Coverage(of_terms, of_telling_words, (), is_small)
     seen = set().union(*in_chunks)

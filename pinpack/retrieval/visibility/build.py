@@ -9,7 +9,7 @@ from pinpack.core.filters import Filters
 from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.columns import Ints, Mask, distinct, lengthened, rows_with
 from pinpack.retrieval.visibility.current import current_records
-from pinpack.retrieval.visibility.passing import passing_records
+from pinpack.retrieval.visibility.passing import passing_by_fields, passing_by_key_and_time
 from pinpack.retrieval.visibility.point_filter import PointSet, point_set
 from pinpack.retrieval.visibility.readable import Access, readable_records
 from pinpack.retrieval.visibility.repositories import repositories_in
@@ -78,13 +78,16 @@ def build_view(catalog: Catalog, viewpoint: Viewpoint, earlier: Built | None = N
     corpus = _with_points(catalog, in_corpus, slots, earlier._corpus if earlier else None)
 
     shown = corpus
-    is_wanted = _wanted(versions, viewpoint)
+    has_wanted_fields = _has_wanted_fields(versions, viewpoint)
+    is_wanted = has_wanted_fields & passing_by_key_and_time(versions, viewpoint.filters)
     if not is_wanted.all() or (earlier and earlier._shown is not earlier._corpus):
         is_shown = lengthened(earlier._shown.has if earlier else _NO_MASK, catalog.chunks.size)
         is_shown[slots] = in_corpus[slots] & np.repeat(is_wanted, versions["end_slot"] - versions["first_slot"])
         shown = _with_points(catalog, is_shown, slots, earlier._shown if earlier else None)
 
-    view = _view(versions, slots, viewpoint, current, shown, corpus, earlier.view if earlier else None)
+    counted = _records_of(versions, slots, in_corpus, earlier.view.counted if earlier else _NO_MASK)
+    counted[versions.rows] &= has_wanted_fields
+    view = _view(versions, slots, viewpoint, current, counted, shown, corpus, earlier.view if earlier else None)
     return Built(view, viewpoint, shown, corpus)
 
 
@@ -116,11 +119,11 @@ def _current(versions: Versions, viewpoint: Viewpoint) -> Mask:
     return current
 
 
-def _wanted(versions: Versions, viewpoint: Viewpoint) -> Mask:
-    """The records that pass the filters, and that no rule gives the weight 0."""
+def _has_wanted_fields(versions: Versions, viewpoint: Viewpoint) -> Mask:
+    """The records that pass the filters on fields, and that no rule gives the weight 0."""
     access = viewpoint.then
     has_weight = (access.classes["weight"] > 0)[access.class_of[versions.rows]]
-    wanted: Mask = passing_records(versions, viewpoint.filters) & has_weight
+    wanted: Mask = passing_by_fields(versions, viewpoint.filters) & has_weight
     return wanted
 
 
@@ -137,27 +140,35 @@ def _with_points(catalog: Catalog, has: Mask, changed: Ints | slice, earlier: _C
     return _Chunks(has, earlier.points.changed_to(catalog, has_point))
 
 
+def _records_of(versions: Versions, slots: Ints | slice, has: Mask, earlier: Mask) -> Mask:
+    """For each record, whether it has one of these chunks."""
+    catalog = versions.catalog
+    has_one = lengthened(earlier, catalog.records.size)
+    has_one[versions.rows] = False
+    has_one[catalog.chunks["record"][slots][has[slots]]] = True
+    return has_one
+
+
 def _view(
     versions: Versions,
     slots: Ints | slice,
     viewpoint: Viewpoint,
     current: Mask,
+    counted: Mask,
     shown: _Chunks,
     corpus: _Chunks,
     earlier: View | None,
 ) -> View:
     """`versions` and `slots` are the records and chunks that may differ from `earlier`."""
     catalog = versions.catalog
-    visible = lengthened(earlier.visible if earlier else _NO_MASK, catalog.records.size)
-    was_visible = visible[versions.rows].copy()
-    visible[versions.rows] = False
-    visible[catalog.chunks["record"][slots][shown.has[slots]]] = True
-    is_visible = visible[versions.rows]
+    visible = _records_of(versions, slots, shown.has, earlier.visible if earlier else _NO_MASK)
+    was_counted = lengthened(earlier.counted if earlier else _NO_MASK, catalog.records.size)[versions.rows]
+    is_counted = counted[versions.rows]
 
-    def counted(column: str, values: int, earlier_counts: Ints) -> Ints:
+    def count_by(column: str, values: int, earlier_counts: Ints) -> Ints:
         counts: Ints = lengthened(earlier_counts, values)
-        counts += np.bincount(versions[column][is_visible], minlength=values)
-        counts -= np.bincount(versions[column][was_visible], minlength=values)
+        counts += np.bincount(versions[column][is_counted], minlength=values)
+        counts -= np.bincount(versions[column][was_counted], minlength=values)
         return counts
 
     size = int(np.count_nonzero(shown.has))
@@ -166,15 +177,16 @@ def _view(
         access=viewpoint.then,
         current=current,
         visible=visible,
+        counted=counted,
         is_shown=shown.has,
         size=size,
         embedded=size,
         embedded_records=catalog.records.size,
         urgent_records=_NO_ROWS,
-        records_by_author=counted(
+        records_by_author=count_by(
             "author", len(catalog.authors.values), earlier.records_by_author if earlier else _NO_ROWS
         ),
-        records_by_day=counted("day", len(catalog.days.values), earlier.records_by_day if earlier else _NO_ROWS),
+        records_by_day=count_by("day", len(catalog.days.values), earlier.records_by_day if earlier else _NO_ROWS),
         repositories=repositories_in(catalog, current, visible),
         lexical=shown.points.filter,
         dense=shown.points.filter,

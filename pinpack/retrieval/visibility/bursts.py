@@ -29,6 +29,7 @@ def bursts_around(view: View, records: Ints) -> Bursts:
     """The bursts that these visible records are in, whole."""
     near = view.catalog.reading_order.around(records)
     record = near[view.shows(near)]
+    view.load_around(record)
     begins_burst = _begins_burst(view, record)
     return Bursts(
         record=record,

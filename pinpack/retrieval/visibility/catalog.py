@@ -79,7 +79,7 @@ class Catalog:
         """For the name of a definition, each link name that stands for it, with the path of its file."""
         self.authors_by_word: dict[str, list[int]] = {}
         self._files = FileIndex()
-        self._threads = Numbering[tuple[str, str]]()
+        self.threads = Numbering[tuple[str, str]]()
         self._profiles = Numbering[tuple[str, str, str, str | None, str, bool]]()
 
     @property
@@ -194,7 +194,7 @@ class Catalog:
             day=self.days.number_all([time // DAY_MICROS for time in new.time]),
             valid_until=[LATEST if expiry is None else expiry for expiry in new.valid_until],
             key=self._number_keys(new.key),
-            thread=[-1 if thread is None else self._threads.number((source, thread)) for source, thread in threads],
+            thread=[-1 if thread is None else self.threads.number((source, thread)) for source, thread in threads],
             place=np.full(len(rows), -1),
             first_slot=no_slot_yet,
             end_slot=no_slot_yet,

@@ -70,6 +70,10 @@ class Numbering(Generic[T]):
         self.add_new(list(filterfalse(self.numbers.__contains__, dict.fromkeys(listed))))
         return list(map(self.numbers.__getitem__, listed))
 
+    def numbers_of(self, values: Iterable[T]) -> list[int]:
+        """Values that have no number are left out."""
+        return [self.numbers[value] for value in values if value in self.numbers]
+
     def add_new(self, values: list[T]) -> None:
         self.numbers.update(zip(values, count(len(self.values))))
         self.values += values

@@ -9,6 +9,12 @@ from pinpack.retrieval.visibility.versions import Versions
 
 
 def current_records(records: Versions, readable: Mask, head_seq: int, instant_micros: int, as_of: int | None) -> Mask:
+    in_force = records_in_force(records, readable, head_seq, instant_micros, as_of)
+    return in_force & ~_replaced_by_links(records, in_force)
+
+
+def records_in_force(records: Versions, readable: Mask, head_seq: int, instant_micros: int, as_of: int | None) -> Mask:
+    """The versions that hold within their own keys."""
     outcome = records["outcome"]
     if as_of is None:
         is_void = (outcome == LOST) | (outcome == RETIRED)
@@ -20,7 +26,7 @@ def current_records(records: Versions, readable: Mask, head_seq: int, instant_mi
         is_superseded = ~_winners_among(records, had_happened)
     has_expired = records["valid_until"] <= (instant_micros if as_of is None else as_of)
     current: Mask = readable & is_in_force(is_void=is_void, is_superseded=is_superseded, has_expired=has_expired)
-    return current & ~_replaced_by_links(records, current)
+    return current
 
 
 def _winners_among(records: Versions, entrants: Mask) -> Mask:

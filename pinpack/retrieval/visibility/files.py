@@ -10,7 +10,9 @@ from pinpack.retrieval.text.paths import FileName, Role, read_path
 from pinpack.retrieval.visibility.columns import Ints, Table
 
 NO_ROLE = -1
-_FILE_KINDS = ("code", "doc", "decision")
+STEM_START_CHARS = 4
+"""A word of a query can stand for a stem of a name only if they agree in this many letters."""
+FILE_KINDS = ("code", "doc", "decision")
 
 
 class FileIndex:
@@ -28,7 +30,7 @@ class FileIndex:
         """Add the next records of the catalog. `kind` has the number of each one's kind among `kinds`."""
         first = self.records.size
         self.records.append(role=np.full(len(kind), NO_ROLE), is_program=np.zeros(len(kind), bool))
-        has_role = np.array([name in (*_FILE_KINDS, "commit") for name in kinds], bool)
+        has_role = np.array([name in (*FILE_KINDS, "commit") for name in kinds], bool)
         rows = np.flatnonzero(has_role[kind])
         records = (first + rows).tolist()
         keys = list(map(key_of, records))

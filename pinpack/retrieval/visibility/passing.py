@@ -3,12 +3,21 @@
 import numpy as np
 
 from pinpack.core.filters import EXCLUDING_FILTERS, FIELD_FILTERS, Filters
+from pinpack.core.rules import AccessLabel
 from pinpack.retrieval.visibility.columns import Mask
 from pinpack.retrieval.visibility.versions import Versions
 
 
-def passing_records(versions: Versions, filters: Filters) -> Mask:
-    key_matches = versions.catalog.key_matches
+def label_passes(label: AccessLabel, filters: Filters) -> bool:
+    """As `passing_by_fields`, for one label."""
+    for name, field in FIELD_FILTERS.items():
+        wanted = getattr(filters, name)
+        if wanted is not None and getattr(label, field) not in wanted:
+            return False
+    return not any(getattr(label, field) in (getattr(filters, name) or ()) for name, field in EXCLUDING_FILTERS.items())
+
+
+def passing_by_fields(versions: Versions, filters: Filters) -> Mask:
     passing = np.ones(len(versions.key), bool)
     for name, field in FIELD_FILTERS.items():
         wanted = getattr(filters, name)
@@ -18,6 +27,12 @@ def passing_records(versions: Versions, filters: Filters) -> Mask:
         unwanted = getattr(filters, name)
         if unwanted:
             passing &= ~_has_one_of(versions, field, unwanted)
+    return passing
+
+
+def passing_by_key_and_time(versions: Versions, filters: Filters) -> Mask:
+    key_matches = versions.catalog.key_matches
+    passing = np.ones(len(versions.key), bool)
     if filters.keys is not None:
         passing &= key_matches.of(filters.keys)[versions.rows]
     if filters.exclude_keys:

@@ -1,13 +1,17 @@
 """A view: the chunks that one caller may recall at one snapshot. Searches and ranking see nothing else."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pinpack.core.times import DAY_MICROS, from_micros
-from pinpack.retrieval.index.protocol import PointFilter
+from pinpack.retrieval.embedders import Vector
+from pinpack.retrieval.errors import index_call
+from pinpack.retrieval.index.protocol import Index, PointFilter, ScoredPoints
+from pinpack.retrieval.text.terms import Sparse
 from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct, is_among, rows_with
 from pinpack.retrieval.visibility.point_filter import filter_for
@@ -16,10 +20,30 @@ from pinpack.retrieval.visibility.repositories import Repositories
 
 _MOST_YEARS = 40
 
+TimeSpan = tuple[int, int]
+"""The first and the last moment, in microseconds."""
+NameKind = Literal["author", "definition", "expiry", "folded", "kind", "link", "part", "role", "stem", "thread"]
+"""The kinds of names by which records are looked up. `cluster/tags.py` says which names a record has."""
+
+
+class Focus(NamedTuple):
+    """Some of the visible records. A field that is None leaves none out."""
+
+    authors: frozenset[str] | None = None
+    times: tuple[TimeSpan, ...] | None = None
+    kinds: tuple[str, ...] | None = None
+    sources: frozenset[str] | None = None
+    thread: tuple[str, str] | None = None
+    """With its source first."""
+
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A view never changes, and callers with the same rights share it. Its masks run over the catalog's rows."""
+    """A view never changes, and callers with the same rights share it. Its masks run over the catalog's rows.
+
+    On a Qdrant server the catalog has only a part of the store. So before ranking looks for records other than those
+    that a search has found, it calls one of the `load` methods. Here they have nothing to do.
+    """
 
     catalog: Catalog
     access: Access
@@ -27,6 +51,8 @@ class View:
     """For each record, whether it is readable and current, whatever the filters."""
     visible: Mask
     """For each record, whether it has a visible chunk."""
+    counted: Mask
+    """The same but for the filters on keys and times. Names and dates in a query are read against these records."""
     is_shown: Mask
     """For each slot, whether its chunk is visible."""
     size: int
@@ -39,7 +65,7 @@ class View:
     """So have these later ones, which are in order."""
     records_by_author: Ints
     records_by_day: Ints
-    """These two count the visible records, by the catalog's numbers for authors and days."""
+    """These two count the `counted` records, by the catalog's numbers for authors and days."""
     repositories: Repositories | None
     lexical: PointFilter
     dense: PointFilter
@@ -62,7 +88,7 @@ class View:
 
     @cached_property
     def sources_with_commits(self) -> Mask:
-        commits = self.records_with("kind", [self.catalog.kinds.numbers["commit"]], among=self.current)
+        commits = self.records_with("kind", self.catalog.kinds.numbers_of(["commit"]), among=self.current)
         return np.bincount(self.catalog.records["source"][commits], minlength=len(self.catalog.sources.values)) > 0
 
     @property
@@ -73,14 +99,39 @@ class View:
     @property
     def years(self) -> range:
         times = self.day_starts[self.records_by_day > 0]
-        if not len(times):
-            return range(0)
-        first = from_micros(int(times.min())).year
-        last = from_micros(int(times.max())).year
-        return range(max(first, last - _MOST_YEARS), last + 1)
+        return years_between([from_micros(int(end(times))).year for end in (np.min, np.max) if len(times)])
+
+    @property
+    def may_have_links(self) -> bool:
+        return self.catalog.links.size > 0
+
+    def count_records(self, spans: Sequence[TimeSpan] | None = None) -> int:
+        """How many `counted` records there are in all, or in these spans of whole days."""
+        if spans is None:
+            return int(self.records_by_day.sum())
+        firsts, lasts = np.array(spans).T[:, :, None]
+        day_starts = self.day_starts
+        return int(self.records_by_day[((firsts <= day_starts) & (day_starts <= lasts)).any(axis=0)].sum())
+
+    def load_named(self, kind: NameKind, names: Iterable[str]) -> None:
+        """All the current records that go by one of these names."""
+
+    def load_first(self, focus: Focus, count: int | None, *, oldest_first: bool | None = None) -> None:
+        """At least the newest or the oldest `count` records in focus. Without an order, any will do."""
+
+    def load_around(self, records: Ints) -> None:
+        """All the visible records of the bursts that these are in."""
+
+    def search(
+        self, index: Index, query: Sparse | Vector, limit: int | None, floor: float | None, *, exact: bool
+    ) -> ScoredPoints:
+        """The best of the visible points that score above `floor`."""
+        among = self.lexical if isinstance(query, dict) else self.dense
+        with index_call():
+            return index.search(query, among, self.corpus, limit or self.size, floor, exact=exact)
 
     def authors_called(self, word: str) -> list[str]:
-        """The authors of visible records whom this word can stand for."""
+        """The authors of `counted` records whom this word can stand for."""
         counts = self.records_by_author
         numbers = self.catalog.authors_by_word.get(word, ())
         return [self.catalog.authors.values[number] for number in numbers if number < len(counts) and counts[number]]
@@ -163,8 +214,8 @@ class View:
         lexical = self.lexical
         return replace(view, dense=replace(lexical, without=lexical.without | too_new, plus=lexical.plus - too_new))
 
-    def narrowed(self, slots: Ints) -> "View":
-        """The view whose searches find these visible slots alone. BM25 keeps the statistics of the whole."""
+    def narrowed(self, slots: Ints, focus: Focus) -> "View":
+        """The view whose searches find only these slots, those in focus. BM25 keeps the whole's statistics."""
         is_shown = np.zeros(len(self.is_shown), bool)
         is_shown[slots] = True
         embedded = slots[self.has_vector(slots)]
@@ -196,6 +247,10 @@ class View:
             keys = [self.catalog.keys.values[key] for key in self.of_records("key", slots[tied]).tolist()]
             tied[:] = tied[sorted(range(len(tied)), key=keys.__getitem__)]
         return among[:count]
+
+
+def years_between(years: Collection[int]) -> range:
+    return range(max(min(years), max(years) - _MOST_YEARS), max(years) + 1) if years else range(0)
 
 
 def _marks_the_same(mask: Mask, other: Mask) -> bool:
