@@ -4,6 +4,7 @@
 modules are imported, so a verb imports what is slow to load inside its own function.
 
 - `app`: the Typer app, and the options that several verbs share.
+- `quick_options`: reads the usual options of `pack` and `hook` sooner than Typer does.
 - `output`: printing of results, errors and progress.
 - `verbs`: the app with all its verbs.
 - `pack`: pack, and the options of filters.
@@ -27,10 +28,12 @@ from importlib import import_module
 
 from pinpack.cli.app import app
 from pinpack.cli.output import Warnings, report_error
+from pinpack.cli.quick_options import quick_call
 from pinpack.core.errors import PinpackError
 
 _QUICK_VERBS = ("pack", "hook")
 _OBJECTS_PER_COLLECTION = 50_000
+_EXIT_INTERRUPTED = 130
 _EXIT_BROKEN_PIPE = 141  # What a shell reports for a process that SIGPIPE has ended.
 
 
@@ -42,10 +45,16 @@ def main() -> None:
     gc.freeze()
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
+        call = quick_call(verb, sys.argv[2:]) if verb in _QUICK_VERBS else None
+        if call:
+            call()
+            sys.exit(0)
         app(prog_name="pinpack")
     except PinpackError as error:
         report_error(error, as_json="--json" in sys.argv)
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(_EXIT_INTERRUPTED)
     except BrokenPipeError:
         # Python flushes standard output at exit, which would raise the error a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -43,6 +43,9 @@ RerankerOption = Annotated[
     Option("--reranker", envvar="PINPACK_RERANKER", metavar="NAME", help="A cross-encoder to reorder the best hits."),
 ]
 WaitOption = Annotated[bool, Option("--wait/--no-wait", help="Wait until it is embedded.")]
+ResidentOption = Annotated[
+    bool, Option(envvar="PINPACK_RESIDENT", help="Whether a process may stay behind. See `pinpack resident`.")
+]
 KeyArgument = Annotated[str, typer.Argument(help="The record's key.")]
 
 

@@ -10,7 +10,7 @@ import typer
 from typer import Option
 from typer.core import TyperCommand
 
-from pinpack.cli.app import GroupsOption, ReadersOption, StoreOption, app, names
+from pinpack.cli.app import GroupsOption, ReadersOption, ResidentOption, StoreOption, app, names
 from pinpack.cli.output import say, warn
 from pinpack.core.defaults import DEFAULT_STORE
 
@@ -44,9 +44,7 @@ def hook(
     state: Annotated[
         Path | None, Option(metavar="DIR", help="For each session's place. Default: ~/.local/state/pinpack.")
     ] = None,
-    resident: Annotated[
-        bool, Option(envvar="PINPACK_RESIDENT", help="Leave a process behind that answers the next events sooner.")
-    ] = True,
+    resident: ResidentOption = True,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Answer a Claude Code or Codex hook with what is new, and record the turn."""

@@ -15,6 +15,7 @@ from pinpack.cli.app import (
     KeyArgument,
     ModelOption,
     ReadersOption,
+    ResidentOption,
     StoreOption,
     WaitOption,
     app,
@@ -198,6 +199,7 @@ def forget(
     run: Annotated[str | None, Option(metavar="NAME", help="All of this run.")] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="All from this source.")] = None,
     wait: Annotated[bool, Option(help="Wait until the bytes are gone from the files.")] = True,
+    resident: ResidentOption = True,
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -206,7 +208,7 @@ def forget(
     """Erase the versions that match all that is given, and what was derived from them, from every file of the store."""
     with opened(store, caller, groups) as handle:
         erased = handle.forget(key, author=author, run=run, source=source, wait=wait)
-        if not wait and "://" not in store:
+        if not wait and resident and "://" not in store:
             start_resident(Path(handle.location), _SCRUBBER_IDLE_SECONDS)
             leave_unscrubbed(handle._local)
     say_result({"erased": erased}, f"Erased {plural(erased, 'record')}.", as_json=as_json)

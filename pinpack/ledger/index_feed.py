@@ -107,20 +107,21 @@ def keep_vectors(
             return
         rows = [(digest, state.model, vector) for digest, vector in vectors.items()]
         transaction.executemany("INSERT INTO vectors VALUES (?, ?, ?) ON CONFLICT DO NOTHING", rows)
-        _advance_embedded_point(transaction, now, embedded_point)
+        # Other replicas may still be at earlier points. And after a failover, the ids may be those of other texts.
+        reached = _last_embedded_point(transaction, now.model, now.embedded_point, embedded_point)
+        transaction.execute("UPDATE store SET embedded_point = ? WHERE embedded_point < ?", (reached, reached))
         if urgent_seq:
             advance_urgent_seq(transaction, max(now.urgent_seq, now.covered_seq), urgent_seq)
 
 
-def _advance_embedded_point(transaction: Transaction, state: State, upto: int) -> None:
-    """Stop before a point that has no vector. After a failover, the ids that were embedded may be those of others."""
+def _last_embedded_point(transaction: Transaction, model: str, after: int, upto: int) -> int:
+    """The point before the first in this range that has no vector, or else the range's last."""
     first_without_vector = (
-        "SELECT coalesce(min(id), ?) FROM points p WHERE id > ? AND id <= ? AND NOT EXISTS "
+        "SELECT coalesce(min(id) - 1, ?) FROM points p WHERE id > ? AND id <= ? AND NOT EXISTS "
         "(SELECT 1 FROM vectors v WHERE v.digest = p.digest AND v.model = ?)"
     )
-    end = select_number(transaction, first_without_vector, upto + 1, state.embedded_point, upto, state.model)
-    reached = select_number(transaction, "SELECT coalesce(max(id), 0) FROM points WHERE id < ?", end)
-    transaction.execute("UPDATE store SET embedded_point = ? WHERE embedded_point < ?", (reached, reached))
+    last = select_number(transaction, first_without_vector, upto, after, upto, model)
+    return select_number(transaction, "SELECT coalesce(max(id), 0) FROM points WHERE id <= ?", last)
 
 
 def delete_vectors(ledger: Ledger, model: str, digests: Iterable[bytes]) -> None:
@@ -140,16 +141,17 @@ def kept_dimensions(ledger: Ledger, model: str) -> int | None:
 
 def start_reindex(ledger: Ledger, model: str | None) -> None:
     """Have every index be built anew, and embedding go on from the first point that lacks a vector of the model."""
+    # The search for that point reads them all, so most of it is done before the lock is taken.
+    with ledger.database.read_transaction() as transaction:
+        before = read_state(transaction)
+        embedded_point = _last_embedded_point(transaction, model or before.model, 0, LATEST)
     with ledger.database.write_transaction() as transaction:
-        keeps_model = model in (None, read_state(transaction).model)
-        start_generation(transaction, Revisions() if keeps_model else None, leaves_traces=False)
-        transaction.execute("UPDATE store SET model = coalesce(?, model), urgent_seq = 0", (model,))
-        transaction.execute(
-            "UPDATE store SET embedded_point = (SELECT coalesce(max(id), 0) FROM points WHERE points.id < "
-            "(SELECT coalesce(min(p.id), ?) FROM points p WHERE NOT EXISTS "
-            "(SELECT 1 FROM vectors v WHERE v.digest = p.digest AND v.model = store.model)))",
-            (LATEST,),
-        )
+        now = read_state(transaction)
+        checked_point = embedded_point if now.generation == before.generation else 0
+        embedded_point = _last_embedded_point(transaction, model or now.model, checked_point, LATEST)
+        start_generation(transaction, Revisions() if model in (None, now.model) else None, leaves_traces=False)
+        sql = "UPDATE store SET model = ?, urgent_seq = 0, embedded_point = ?"
+        transaction.execute(sql, (model or now.model, embedded_point))
 
 
 # The fields of the next four classes are the columns that `read_growth` selects. Each holds one value for each row.

@@ -14,6 +14,8 @@ from pinpack.core.errors import InvalidInput, StoreError
 from pinpack.core.waiting import promptly
 from pinpack.ledger.db.sqlite import LEDGER_FILE, SqliteDatabase
 from pinpack.ledger.ledger import read_state, renew_store_id
+from pinpack.ledger.removal.erase import scrub_databases
+from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.maintenance.forget import erasure_lock
 
 log = logging.getLogger("pinpack")
@@ -86,13 +88,18 @@ def _copy_databases(backend: LocalBackend, audit_log: Path, ledger: Path) -> int
     with erasure_lock(backend, fcntl.LOCK_EX):
         backend.audit_database.copy_to(audit_log)
         backend.ledger_database.copy_to(ledger)
-    with closing(SqliteDatabase(ledger)) as copy, copy.write_transaction() as transaction:
-        renew_store_id(transaction)
-        head_seq = read_state(transaction).head_seq
+    with closing(SqliteDatabase(ledger)) as copy:
+        with copy.write_transaction() as transaction:
+            renew_store_id(transaction)
+            state = read_state(transaction)
+        # The store's own scrub, if one is still to come, will never reach the copy.
+        if state.scrubbed < state.generation:
+            with closing(SqliteDatabase(audit_log)) as audit_copy:
+                scrub_databases(copy, AuditLog(audit_copy), state.generation)
     # SQLite raises no error when closing fails to move the write-ahead log into the file.
     if os.path.exists(f"{ledger}-wal"):
         raise OSError("the copy of the ledger could not be completed")
-    return head_seq
+    return state.head_seq
 
 
 def _fsync(path: Path) -> None:

@@ -15,7 +15,6 @@ from pinpack.core.access import Caller
 from pinpack.core.errors import NotFound, StoreError
 from pinpack.core.processes import lock_holders
 from pinpack.core.waiting import Wait, Watch, abandoned_on, promptly, require_wanted
-from pinpack.ledger.postings import drop_postings_before
 from pinpack.ledger.removal import erase as erasure
 from pinpack.ledger.team.blanking import Blanking
 from pinpack.maintenance.resident import has_resident
@@ -178,11 +177,7 @@ class _Scrubber:
     def _scrub_files(self, generation: int) -> None:
         backend = self._backend
         backend.retriever.refresh(generation)
-        drop_postings_before(backend.ledger.database, generation)
-        backend.audit_log.finish_blanking()
-        backend.audit_database.scrub()
-        backend.ledger.database.scrub()
-        erasure.note_scrubbed(backend.ledger, generation)
+        erasure.scrub_databases(backend.ledger.database, backend.audit_log, generation)
 
     def _start(self, pause_seconds: float) -> None:
         with self._starting:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pinpack.core.errors import PinpackError, StoreError
 from pinpack.ledger.db.protocol import Transaction
@@ -76,13 +76,13 @@ class SyncedIndex:
                 self._discard()
             raise
 
-    def catch_up(self) -> State:
-        """The state that the index has reached. The lock is taken only if there is something to add."""
+    def catch_up(self) -> tuple[Bookmark, State]:
+        """How far the index has come. The lock is taken only if there is something to add."""
         with self._ledger.database.read_transaction() as transaction:
             head = read_head(self._ledger.database, transaction)
         if (head.bookmark, head.state) == self._followed and not self._is_closed:
-            return head.state
-        return self.run(lambda transaction, state: state)
+            return head.bookmark, head.state
+        return self.run(lambda transaction, state: cast(tuple[Bookmark, State], self._followed))
 
     def maintain(self) -> bool:
         """Do one short step of the index's upkeep. Return False if none was due."""

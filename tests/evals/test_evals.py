@@ -284,7 +284,7 @@ def test_a_run_its_files_and_a_comparison(tmp_path):
 
 def test_the_command_starts_without_the_evaluation_code():
     light = ["pinpack.evals", "pinpack.evals.coordination", "pinpack.evals.coordination.plan"]  # Its options' types.
-    script = "import sys, pinpack.cli; print([name for name in sys.modules if name.startswith('pinpack.evals')])"
+    script = "import sys, pinpack.cli.verbs; print([name for name in sys.modules if name.startswith('pinpack.evals')])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == f"{light}\n"
 
 

@@ -1,16 +1,21 @@
 """`pinpack pack` and `pinpack hook` as guests of the process that holds the index, and the resident that does so."""
 
 import fcntl
+import inspect
 import json
+import shlex
 import signal
 import subprocess
 import sys
 from contextlib import closing, contextmanager
 
 import pytest
+import typer
 
 import pinpack
 from pinpack.adapters.guest import Guest
+from pinpack.cli.quick_options import quick_call
+from pinpack.cli.verbs import app
 from pinpack.maintenance.resident import has_resident, start_resident, stop_resident
 from tests.support.builders import files_holding
 from tests.support.faults import fill, held_elsewhere, until
@@ -93,7 +98,35 @@ def test_a_guest_loads_neither_the_ledger_nor_numpy(store, tmp_path, verb):
     done = subprocess.run(command, input=prompt("gateway"), capture_output=True, text=True, check=True, cwd=tmp_path)
     assert "retried invoice" in done.stdout
     assert "pinpack.adapters.guest" in done.stderr
-    assert not any(name in done.stderr for name in ("numpy", "pinpack.ledger", "pinpack.store"))
+    assert not any(name in done.stderr for name in ("numpy", "pydantic", "pinpack.ledger", "pinpack.store"))
+
+
+@pytest.mark.parametrize(
+    ("line", "is_usual"),
+    [
+        ("pack", True),
+        ("pack why --budget=500 --group a --groups b,c --overflow page --history-share 0.5 --json", True),
+        ("pack --as null --store elsewhere -- --odd", True),
+        ("hook --no-record --resident --state dir --deadline 2 --budget 100 --readers ''", True),
+        ("hook --budget 99", False),
+        ("hook --deadline nan", False),
+        ("pack --min-seq null", False),
+        ("pack --overflow other", False),
+        ("pack one two", False),
+        ("pack --unknown", False),
+        ("pack -h", False),
+    ],
+)
+def test_options_are_read_as_typer_reads_them_or_are_left_to_it(line, is_usual, monkeypatch):
+    monkeypatch.setenv("PINPACK_STORE", "there")
+    verb, *arguments = shlex.split(line)
+    call = quick_call(verb, arguments)
+    assert (call is not None) == is_usual
+    if call:
+        bound = inspect.signature(call.func).bind(**call.keywords)
+        bound.apply_defaults()
+        by_typer = typer.main.get_command(app).commands[verb].make_context(verb, arguments).params
+        assert bound.arguments == {name: None if value == () else value for name, value in by_typer.items()}
 
 
 def test_the_hook_leaves_a_resident_unless_that_is_turned_off(folder, cli):
@@ -117,7 +150,10 @@ def test_a_resident_ends_when_its_store_is_gone(folder):
 
 
 def test_forget_leaves_its_scrub_to_a_resident_that_ends_when_idle(folder, cli):
-    assert "Erased 1" in cli("forget", "note/7", "--no-wait").stdout
+    cli("forget", "note/6", "--no-wait")
+    assert not has_resident(folder)
+    assert files_holding(folder, b"invoice 6") == []
+    assert "Erased 1" in cli("forget", "note/7", "--no-wait", "--resident").stdout
     assert has_resident(folder)
     assert "invoice 7" not in cli("pack", "--min-seq", 1).stdout
     until(lambda: not has_resident(folder))

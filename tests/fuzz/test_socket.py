@@ -54,7 +54,7 @@ def with_wrong_bytes(rng, message):
 def test_every_message_gets_an_answer(store, holder):
     request = request_of(store)
     answered = set()
-    with holder._connect() as connection:
+    with holder._holder._connect() as connection:
         connection.settimeout(_ANSWER_SECONDS)
         for rng in draws("messages", 150):
             wrong_value = msgpack.encode(with_a_wrong_value(rng, msgpack.decode(request)))
@@ -71,7 +71,7 @@ def test_a_broken_frame_holds_up_no_other_connection(store, holder):
     request = request_of(store)
     for rng in draws("frames", 12):
         frame = rng.choice([b"", b"\xff\xff\xff\xff", len(request).to_bytes(4)]) + rng.randbytes(rng.randrange(9))
-        with capped(frame), holder._connect() as broken, holder._connect() as connection:
+        with capped(frame), holder._holder._connect() as broken, holder._holder._connect() as connection:
             broken.sendall(frame)
             connection.settimeout(_ANSWER_SECONDS)
             send(connection, request)

@@ -1,6 +1,7 @@
 """Scrubbing a SQLite file in place, while others write to it."""
 
 import random
+import sqlite3
 import threading
 from contextlib import closing
 
@@ -73,4 +74,12 @@ def test_a_writer_brings_no_copy_back_from_its_cache(database, tmp_path):
     with database.write_transaction() as transaction:
         transaction.execute("UPDATE notes SET text = upper(text)")
     assert files_holding(tmp_path, b"CANARY") == []
+    assert database.damage() is None
+
+
+def test_a_file_with_pointer_maps_is_rewritten(database, tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "notes.sqlite")) as connection:
+        connection.executescript("PRAGMA auto_vacuum = FULL; VACUUM")
+    monkeypatch.setattr(sqlite, "run_in_child", None)
+    database.scrub()
     assert database.damage() is None

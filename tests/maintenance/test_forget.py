@@ -96,6 +96,15 @@ def test_the_next_opener_does_a_scrub_that_was_left(tmp_path, monkeypatch):
     assert files_holding(tmp_path, b"CANARY") == []
 
 
+def test_a_backup_from_before_the_scrub_has_no_trace(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("pinpack.maintenance.forget._Scrubber.scrub_soon", lambda _: None)
+    write_secret(store)
+    store.forget("secret", wait=False)
+    store.backup(tmp_path / "backup")
+    assert files_holding(tmp_path / "backup", b"CANARY") == files_holding(tmp_path / "backup", b"canary") == []
+    assert store.status().unscrubbed == 1
+
+
 @pytest.mark.parametrize("store", ["folder", "postgres"], indirect=True)
 def test_a_large_index_is_rebuilt_by_a_child_process(store, monkeypatch):
     monkeypatch.setattr(rebuilder, "_FEW_POINTS", 0)

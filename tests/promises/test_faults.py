@@ -39,7 +39,7 @@ def test_a_failing_embedder_degrades_packs_until_it_works_again(store, monkeypat
     monkeypatch.setattr("pinpack.retrieval.index.worker._RETRY_SECONDS", 0.05)
     with monkeypatch.context() as broken:
         broken.setattr(MiniLM, "embed_documents", embed)
-        broken.setattr(MiniLM, "embed_query", failing(RuntimeError("no memory")))
+        broken.setattr(MiniLM, "_embed", failing(RuntimeError("no memory")))
         store.write("The zeppelin landed", key="new")
         with pytest.raises(pinpack.PinpackError, match="No write is lost"):
             store.wait()

@@ -1,6 +1,7 @@
 """Searching a Qdrant server without a catalog: the embedded index's results, from requests of a steady size."""
 
 import random
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -182,6 +183,40 @@ def test_a_search_is_made_again_if_a_payload_changes_under_it(recalls, client, s
 
     client.count = publish_and_count
     assert store.pack("gateway", snapshot=snapshot).text == text
+
+
+@pytest.mark.parametrize("has_vectors", [True, False])
+def test_a_search_is_made_again_if_an_erasure_takes_its_collection(client, tmp_path, monkeypatch, caplog, has_vectors):
+    count = client.count
+
+    def forget_and_count(*arguments, **options):
+        client.count = count
+        store.forget("note/3", wait=False)
+        store._local.retriever._retriever._synced.catch_up()
+        return count(*arguments, **options)
+
+    monkeypatch.setattr(Retriever, "_maintain", lambda _: False)
+    with on_qdrant(client), pinpack.open(tmp_path) as store:
+        fill(store)
+        if not has_vectors:
+            store._local.retriever._retriever._cluster._embed = lambda *_: None
+        publish(store)
+        client.count = forget_and_count
+        assert len(store.search("gateway", limit=50)) == 11
+    assert "rebuilt" not in caplog.text
+
+
+def test_a_payload_from_commits_that_a_restore_has_lost_is_not_believed(client, tmp_path):
+    with on_qdrant(client):
+        with pinpack.open(tmp_path / "store") as store:
+            store.write("The zebra deploy is on Friday.", key="k")
+            publish(store)
+        shutil.copytree(tmp_path / "store", tmp_path / "restored")
+        with pinpack.open(tmp_path / "store") as store:
+            store.write("See the calendar.", key="k")
+            publish(store)
+        with pinpack.open(tmp_path / "restored") as store:
+            assert keys(store.search("zebra")) == ["k"]
 
 
 def test_a_payload_that_was_not_uploaded_changes_no_result(recalls, store, monkeypatch):

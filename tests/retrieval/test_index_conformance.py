@@ -23,10 +23,10 @@ from pinpack.core.settings import Settings
 from pinpack.ledger.history import read_head
 from pinpack.ledger.index_feed import last_point
 from pinpack.ledger.ledger import read_state
-from pinpack.retrieval.index import edge, server_connection
+from pinpack.retrieval.index import edge, server_connection, term_points
 from pinpack.retrieval.index.edge import EdgeIndex
 from pinpack.retrieval.index.follower import Follower
-from pinpack.retrieval.index.protocol import Checkpoint, IndexIdentity, Point, PointFilter
+from pinpack.retrieval.index.protocol import Checkpoint, Corpus, IndexIdentity, Point, PointFilter
 from pinpack.retrieval.index.server import QdrantIndex
 from pinpack.retrieval.text.terms import document_vector
 from tests.support.builders import PROJECT
@@ -128,6 +128,13 @@ def chosen(points, point_filter):
     return [point for point in points if passes(point, point_filter)]
 
 
+def corpus_of(points, point_filter=ALL):
+    return Corpus(point_filter, np.isin(np.arange(200), [point.id for point in chosen(points, point_filter)]))
+
+
+WHOLE = corpus_of(POINTS)
+
+
 def bm25(points, among=ALL, corpus=ALL):
     """The scores for TERMS, worked out without Qdrant."""
     in_corpus = chosen(points, corpus)
@@ -154,8 +161,18 @@ def test_bm25_works_before_any_vector_and_takes_its_idf_from_the_corpus(replica)
     assert index.count() == (len(POINTS), 0)
     for among in FILTERS:
         for corpus in (ALL, among):
-            assert_ranks(index.search(TERMS, among, corpus, 500), bm25(POINTS, among, corpus))
-    assert_ranks(index.search(TERMS, ALL, ALL, 500, exact=False), bm25(POINTS))
+            assert_ranks(index.search(TERMS, among, corpus_of(POINTS, corpus), 500), bm25(POINTS, among, corpus))
+    assert_ranks(index.search(TERMS, ALL, WHOLE, 500, exact=False), bm25(POINTS))
+
+
+@every_index
+@pytest.mark.parametrize("cache_bytes", [500, 10**6])
+def test_idf_follows_new_points(replica, monkeypatch, cache_bytes):
+    monkeypatch.setattr(term_points, "_MOST_BYTES", cache_bytes)
+    index = filled(replica(), POINTS[:50], None)
+    assert_ranks(index.search(TERMS, ALL, corpus_of(POINTS[:50]), 500), bm25(POINTS[:50]))
+    index.add(POINTS[50:])
+    assert_ranks(index.search(TERMS, ALL, WHOLE, 500), bm25(POINTS))
 
 
 @every_index
@@ -168,7 +185,7 @@ def test_bm25_scores_are_the_same_to_the_last_bit_in_every_build(replica):
         index = replica(str(number))
         index.clear(identity(number))
         index.add([Point(n, 7, terms) for n, terms in enumerate(rng.sample(vectors, len(vectors)), 1)])
-        builds.append([score for _, score in index.search(query, ALL, ALL, 500)])
+        builds.append([score for _, score in index.search(query, ALL, Corpus(ALL, np.arange(101) > 0), 500)])
     assert len(builds[0]) == 100
     assert builds[0] == builds[1] == builds[2]
 
@@ -180,10 +197,10 @@ def test_dense_search_keeps_to_the_point_filter_the_limit_and_the_floor(replica)
     query = VECTORS[0][1]
     for among in FILTERS:
         scores = {point.id: float(vectors[point.id] @ query) for point in chosen(POINTS, among) if point.id in vectors}
-        found = index.search(query, among, ALL, 500)
+        found = index.search(query, among, WHOLE, 500)
         assert_ranks(found, scores)
-        assert index.search(query, among, ALL, 2) == found[:2]
-        assert index.search(query, among, ALL, 500, 0.5) == [hit for hit in found if hit[1] > 0.5]
+        assert index.search(query, among, WHOLE, 2) == found[:2]
+        assert index.search(query, among, WHOLE, 500, 0.5) == [hit for hit in found if hit[1] > 0.5]
 
 
 @every_index
@@ -210,7 +227,7 @@ def test_an_index_opens_at_its_checkpoint_and_starts_empty_after_an_erasure(repl
     assert index.count() == (len(POINTS), len(POINTS))
     index.clear(identity(1))
     assert index.count() == (0, 0)
-    assert index.search(TERMS, ALL, ALL, 5) == []
+    assert index.search(TERMS, ALL, WHOLE, 5) == []
 
 
 @pytest.mark.parametrize("client", ["edge", "local"], indirect=True)
@@ -243,8 +260,8 @@ def test_a_lagging_replica_harms_nothing_and_sees_no_further_than_it_has_come(re
     behind = filled(replica("b"), POINTS[:50], VECTORS[:10])
     assert ahead.count() == (len(POINTS), len(POINTS))
     assert behind.count() == (50, 10)
-    assert_ranks(behind.search(TERMS, ALL, ALL, 500), bm25(POINTS[:50]))
-    assert len(behind.search(VECTORS[0][1], ALL, ALL, 500)) == 10
+    assert_ranks(behind.search(TERMS, ALL, WHOLE, 500), bm25(POINTS[:50]))
+    assert len(behind.search(VECTORS[0][1], ALL, WHOLE, 500)) == 10
 
 
 @every_qdrant
@@ -261,7 +278,7 @@ def test_points_that_the_ledger_does_not_bear_out_are_replaced(replica):
     restored = [point._replace(sparse=other.sparse) for point, other in zip(POINTS[::2], POINTS, strict=False)]
     index = filled(replica("b"), restored, None)
     assert index.count() == (len(restored), 0)
-    assert_ranks(index.search(TERMS, ALL, ALL, 500), bm25(restored))
+    assert_ranks(index.search(TERMS, ALL, WHOLE, 500), bm25(restored))
 
 
 @every_qdrant
@@ -285,7 +302,7 @@ def test_two_followers_share_a_collection_and_the_second_uploads_nothing(replica
             assert follower.check(transaction, state, 0).wrong_points == 0
             assert follower.check(transaction, state, 10**6).fault is None
         follower.flush()
-        return follower.index.search(document_vector("deploy"), ALL, ALL, 10)
+        return follower.index.search(document_vector("deploy"), ALL, WHOLE, 10)
 
     first, second = Follower(replica("a")), Follower(replica("b"))
     store.write_many([{"text": "deploy " + "word " * n, "key": f"k{n}"} for n in range(3)])
@@ -297,7 +314,7 @@ def test_two_followers_share_a_collection_and_the_second_uploads_nothing(replica
         assert follow(second) == found
     store.write("deploy again and again")
     assert len(follow(second)) == 4
-    assert first.index.search(document_vector("deploy"), ALL, ALL, 10) == found
+    assert first.index.search(document_vector("deploy"), ALL, WHOLE, 10) == found
     store.forget("k0")
     assert len(follow(first)) == 3
     assert follow(second) == follow(first)
@@ -371,7 +388,7 @@ def test_what_local_mode_ignores_is_sent(client, tmp_path, monkeypatch):
     monkeypatch.setenv("PINPACK_QDRANT_SHARDS", "2")
     monkeypatch.setenv("PINPACK_QDRANT_REPLICATION_FACTOR", "3")
     index = filled(QdrantIndex(client, tmp_path, Settings.from_environment()))
-    assert index.search(VECTORS[0][1], ALL, ALL, 5) == index.search(VECTORS[0][1], ALL, ALL, 5, exact=False)
+    assert index.search(VECTORS[0][1], ALL, WHOLE, 5) == index.search(VECTORS[0][1], ALL, WHOLE, 5, exact=False)
     [made], [query, approximate] = sent["create_collection"], sent["query_points"]
     assert (made["shard_number"], made["replication_factor"], made["write_consistency_factor"]) == (2, 3, 2)
     assert [call["arguments"][1] for call in sent["create_payload_index"]] == [

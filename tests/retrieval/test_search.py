@@ -30,7 +30,7 @@ def broken_model(monkeypatch):
     def fail(self, text):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr(MiniLM, "embed_query", fail)
+    monkeypatch.setattr(MiniLM, "_embed", fail)
     return monkeypatch
 
 

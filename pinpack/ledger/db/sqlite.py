@@ -88,7 +88,8 @@ class SqliteDatabase:
         with self._connection() as connection:
             # Old readers are waited for first, so that no work is wasted if one of them is suspended.
             self._truncate_log(connection)
-            if self._is_worth_rewriting(connection):
+            # With auto_vacuum, the file has pages that `zero_gaps` would take for those of b-trees.
+            if self._is_worth_rewriting(connection) or self._pragma(connection, "auto_vacuum"):
                 wait = Wait(self._writer)
                 with self._turn_to_write(wait):
                     self._retry_while_busy(lambda: connection.execute("VACUUM"), wait)

@@ -3,7 +3,8 @@
 `secure_delete` zeroes a row where it is deleted. But when SQLite balances a tree it moves rows, and leaves copies in
 the gap between a page's cell pointers and its cells. `VACUUM` removes those too, but stops all writes meanwhile.
 
-No byte that SQLite reads is changed. The caller must see to it that no checkpoint writes to the file meanwhile.
+No byte that SQLite reads is changed. The caller must see to it that no checkpoint writes to the file meanwhile, and
+that it has no pointer-map pages, which come with `auto_vacuum`.
 """
 
 import os

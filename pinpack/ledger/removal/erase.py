@@ -10,9 +10,10 @@ from pinpack.core.errors import Forbidden, NotFound, unknown_key
 from pinpack.core.links import DERIVED_FROM, KEY, NEEDS
 from pinpack.core.records import Record
 from pinpack.core.reserved_keys import QUARANTINE_PREFIX, intended_key
-from pinpack.ledger.db.protocol import Transaction, select_in
+from pinpack.ledger.db.protocol import Database, Transaction, select_in
 from pinpack.ledger.extraction_state import reopen_batches
 from pinpack.ledger.ledger import Ledger, read_state
+from pinpack.ledger.postings import drop_postings_before
 from pinpack.ledger.read import ReadTransaction
 from pinpack.ledger.removal.delete import delete_versions
 from pinpack.ledger.rights import require_changeable, require_writer
@@ -20,6 +21,7 @@ from pinpack.ledger.rows import COLUMNS, RecordRow
 from pinpack.ledger.sync.failures import erase_failures
 from pinpack.ledger.sync.file_keys import forget_erased_keys
 from pinpack.ledger.sync.tombstones import clear_tombstones
+from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.ledger.team.blanking import Blanking, Erased, blanking_for
 from pinpack.ledger.versions import current_row
 
@@ -65,8 +67,13 @@ def erase(ledger: Ledger, caller: Caller, selectors: Mapping[str, str], first: C
     return readable_count
 
 
-def note_scrubbed(ledger: Ledger, generation: int) -> None:
-    with ledger.database.write_transaction() as transaction:
+def scrub_databases(database: Database, audit_log: AuditLog, generation: int) -> None:
+    """Remove the traces of the erasures up to `generation`, and note that. The index must be clean already."""
+    drop_postings_before(database, generation)
+    audit_log.finish_blanking()
+    audit_log.database.scrub()
+    database.scrub()
+    with database.write_transaction() as transaction:
         # A failover may have taken the generation back meanwhile, and `scrubbed` must never be ahead of it.
         transaction.execute("UPDATE store SET scrubbed = ? WHERE ? BETWEEN scrubbed AND erasures", [generation] * 2)
 

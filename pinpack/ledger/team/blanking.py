@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pinpack.core import times
 from pinpack.core.access import Caller, may_read
 from pinpack.core.filters import PATTERN_FILTERS
+from pinpack.core.hashing import opaque_id
 from pinpack.core.key_patterns import path_of
 from pinpack.core.records import Record
 from pinpack.core.reserved_keys import intended_key
@@ -52,7 +53,8 @@ class Blanking:
     erased_micros: int
     records: dict[int, Erased]
     """By `seq`."""
-    seqs_by_word: dict[str, list[int]]
+    seqs_by_word: dict[int, list[int]]
+    """Words are hashed, since a dump or an archive of the database may be made before the scrub."""
     names: dict[str, str]
     rules: Rules
     by_owner: bool
@@ -69,7 +71,7 @@ class Blanking:
 
     def _shares_a_word(self, pack: LoggedPack) -> bool:
         for word in set(_words_of_request(pack.request)):
-            for seq in self.seqs_by_word.get(word, ()):
+            for seq in self.seqs_by_word.get(opaque_id(word), ()):
                 erased = self.records[seq]
                 is_in_reach = self.by_owner or times.to_micros(pack.time) >= erased.written_micros
                 if is_in_reach and erased.was_readable_by(caller_of(pack), self.rules):
@@ -84,7 +86,7 @@ def blanking_for(
     for record, _ in records:
         words = _distinctive_words(f"{intended_key(record.key)} {record.title or ''} {record.text}")
         for word in {*words, *_names_of(record)}:
-            seqs_by_word[word].append(record.seq)
+            seqs_by_word[opaque_id(word)].append(record.seq)
     # With several selectors, only a part of the author, run or source is erased, and its name stays.
     names = dict(selectors) if by_owner and len(selectors) == 1 else {}
     by_seq = {record.seq: erased for record, erased in records}

@@ -12,7 +12,7 @@ from pinpack.retrieval.cluster.partial_catalog import PartialCatalog
 from pinpack.retrieval.cluster.tags import tag_of
 from pinpack.retrieval.embedders import Vector
 from pinpack.retrieval.errors import index_call
-from pinpack.retrieval.index.protocol import Index, ScoredPoints
+from pinpack.retrieval.index.protocol import Index, ScoredPoints, weighted_by_idf
 from pinpack.retrieval.index.server import QdrantIndex
 from pinpack.retrieval.index.server_filters import Selection
 from pinpack.retrieval.text.terms import Sparse
@@ -31,7 +31,7 @@ class Searches:
         self._census = census
         self._loader = loader
         self._corpus = census.selection(census.labels)
-        self._idf: dict[int, float] = {}
+        self._term_counts: dict[int, int] = {}
         self._found: dict[object, ScoredPoints] = {}
         self._count = cache(index.count_in)
         self.vector_point = 0
@@ -62,9 +62,8 @@ class Searches:
         return replace(points, last_point=self.vector_point, later_points=self.early_points)
 
     def _weighted(self, query: Sparse) -> Sparse:
-        new_terms = query.keys() - self._idf.keys()
-        self._idf |= self._index.idf_in(self._corpus, self._count(self._corpus), new_terms)
-        return {term: weight * self._idf[term] for term, weight in query.items()}
+        self._term_counts |= self._index.count_terms_in(self._corpus, query.keys() - self._term_counts.keys())
+        return weighted_by_idf(query, self._count(self._corpus), (self._term_counts[term] for term in query))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from pinpack.core.waiting import Wait, Watch
 from pinpack.ledger import postings
 from pinpack.ledger.db.protocol import Transaction
 from pinpack.ledger.dependencies import seqs_between, with_dependents
+from pinpack.ledger.history import read_head
 from pinpack.ledger.index_feed import last_point_at
 from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.ledger.postings import Posting, Published, Span, read_published, stale_points
@@ -44,11 +45,13 @@ class Publisher:
         self._synced = synced
         self._index = index
         self._lock = threading.Lock()
+        self._checked_incarnation: int | None = None
+        self._noted_rewrites: tuple[str, int] | None = None
         self._watch = Watch("the job of keeping the index's filters up to date", list, self._progress)
 
     def keep_close(self) -> None:
         """Return when the index has every write, and little is left to publish."""
-        wanted_seq = self._synced.catch_up().head_seq
+        wanted_seq = self._catch_up().head_seq
         wait = Wait(self._watch, endless=True)
         while self._is_behind(wanted_seq, _MOST_BEHIND):
             if not self.step():
@@ -57,7 +60,7 @@ class Publisher:
 
     def step(self) -> bool:
         """Return False if there was nothing to do, or another process is at it."""
-        indexed = self._synced.catch_up()
+        indexed = self._catch_up()
         if not self._is_behind(indexed.head_seq, 0):
             return False
         with self._try_lock() as is_ours, self._synced.blaming_the_index():
@@ -82,6 +85,22 @@ class Publisher:
             return None
         patterns = patterns_of(self._ledger.rules(transaction, state.rules_version))
         return published if patterns.issubset(patterns_in(published.patterns)) else None
+
+    def _catch_up(self) -> State:
+        """Bring the index up to date, and disown its payload if that tells of commits which the ledger has lost."""
+        bookmark, state = self._synced.catch_up()
+        if bookmark.incarnation != self._checked_incarnation:
+            with self._synced.blaming_the_index():
+                with index_call():
+                    rewritten_at = self._index.last_rewrite()
+                with self._database.read_transaction() as transaction:
+                    head = read_head(self._database, transaction)
+                    is_lost = rewritten_at and head.revisions_since(rewritten_at, "the index's payload") is None
+                if is_lost:
+                    with index_call():
+                        self._index.renew_id()
+            self._checked_incarnation = bookmark.incarnation
+        return state
 
     @contextmanager
     def _try_lock(self) -> Iterator[bool]:
@@ -160,19 +179,23 @@ class Publisher:
     def _upload(self) -> bool:
         rows_by_point = defaultdict(list)
         with self._database.read_transaction() as transaction:
+            bookmark = read_head(self._database, transaction).bookmark
             published = read_published(transaction)
             points = stale_points(transaction, _STEP_POINTS)
             for posting, key in postings.postings_with_keys(transaction, points):
                 rows_by_point[posting.tag].append((posting, key))
-        if not points:
+        if not points or not published:
             return False
         with index_call():
+            if (published.collection_id, published.rewrites) != self._noted_rewrites:
+                self._index.note_rewrite(bookmark)
+                self._noted_rewrites = published.collection_id, published.rewrites
             self._index.set_uses({point: _uses_of(rows_by_point[point]) for point in points})
         with self._database.write_transaction() as transaction:
             now = read_published(transaction)
             if now == published:
                 postings.mark_fresh(transaction, points)
-            elif now and published and now.generation == published.generation:
+            elif now and now.generation == published.generation:
                 # This process lost the lock meanwhile, and may have overwritten a newer payload.
                 postings.mark_stale(transaction, points)
                 postings.write_published(transaction, now._replace(rewrites=now.rewrites + 1))

@@ -1,4 +1,4 @@
-"""One recall on a Qdrant server. It holds no lock, and reads only the records that ranking asks for."""
+"""One recall on a Qdrant server. It runs beside others, and reads only the records that ranking asks for."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -15,7 +15,7 @@ from pinpack.ledger.db.protocol import Transaction
 from pinpack.ledger.dependencies import seqs_between, with_dependents
 from pinpack.ledger.index_feed import last_point_at, points_of_records, texts_of_points
 from pinpack.ledger.ledger import Ledger, State, read_state
-from pinpack.ledger.postings import Published, read_published
+from pinpack.ledger.postings import Published
 from pinpack.ledger.urgent import urgent_seqs
 from pinpack.retrieval.cluster.census import Census
 from pinpack.retrieval.cluster.derivation import change_between
@@ -24,6 +24,7 @@ from pinpack.retrieval.cluster.loader import Loader, Outgrown
 from pinpack.retrieval.cluster.partial_catalog import PartialCatalog
 from pinpack.retrieval.cluster.partial_view import PartialView, Searches
 from pinpack.retrieval.cluster.publisher import Publisher, expiries_between
+from pinpack.retrieval.errors import IndexFailed
 from pinpack.retrieval.index.server import QdrantIndex
 from pinpack.retrieval.query import Query, Recall
 from pinpack.retrieval.ranking.rank import rank
@@ -69,8 +70,14 @@ class ClusterRetrieval:
                         continue
                     if not self._can_reach(transaction, state, published, query):
                         return None
+                    search = _Search(self._ledger, transaction, state, published, self._index, query)
                     with self._synced.blaming_the_index():
-                        recall = _Search(self._ledger, transaction, state, published, self._index, query).recall(embed)
+                        try:
+                            recall = search.recall(embed)
+                        except IndexFailed:
+                            if self._has_held(published):
+                                raise
+                            continue  # An erasure has taken the collection away, as it should.
                 if self._has_held(published):
                     return recall
         raise StoreError(
@@ -85,9 +92,8 @@ class ClusterRetrieval:
 
     def _has_held(self, published: Published) -> bool:
         with self._ledger.database.read_transaction() as transaction:
-            now = read_published(transaction)
-        is_same = now is not None and now._replace(seq=published.seq, instant=published.instant) == published
-        return is_same and self._index.id == published.collection_id
+            now = self.publisher.usable(transaction, read_state(transaction))
+        return now is not None and now._replace(seq=published.seq, instant=published.instant) == published
 
 
 class _Search:

@@ -18,6 +18,8 @@ from pinpack.retrieval.embedders.protocol import Vector
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 _WINDOW_TOKENS = 512
+# A full window takes several times as long as two pieces of this size do side by side, and finds no more.
+_PIECE_WORDS = 70
 _LOG_ONLY_ERRORS = 3
 _BACKGROUND_NICENESS = 10
 _DOWNLOAD_TIMEOUT_SECONDS = 30
@@ -49,6 +51,16 @@ class MiniLM:
         self._tokenizer.enable_truncation(_WINDOW_TOKENS)
 
     def embed_query(self, text: str) -> Vector:
+        """Of a long query only the start is embedded, in two pieces. BM25 has all of it."""
+        words = text.split()
+        if len(words) <= 2 * _PIECE_WORDS:
+            return self._embed(text)
+        pieces = [" ".join(words[start : start + _PIECE_WORDS]) for start in (0, _PIECE_WORDS)]
+        total: Vector = np.sum(self._embed_all(pieces, in_background=False), axis=0)
+        total /= np.sqrt(np.square(total).sum())
+        return total
+
+    def _embed(self, text: str) -> Vector:
         # The model gets one text at a time, since with int8 weights a vector depends on its batch.
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
@@ -58,16 +70,20 @@ class MiniLM:
         return pooled
 
     def embed_documents(self, texts: Sequence[str]) -> list[Vector]:
+        return self._embed_all(texts, in_background=True)
+
+    def _embed_all(self, texts: Sequence[str], *, in_background: bool) -> list[Vector]:
         """Embed on a thread for each core. The threads take the texts from one iterator."""
         vectors: dict[int, Vector] = {}
         errors: list[Exception] = []
         waiting = iter(list(enumerate(texts)))
 
         def work() -> None:
-            _lower_thread_priority()
+            if in_background:
+                _lower_thread_priority()
             try:
                 for number, text in waiting:
-                    vectors[number] = self.embed_query(text)
+                    vectors[number] = self._embed(text)
             except Exception as error:
                 errors.append(error)
 

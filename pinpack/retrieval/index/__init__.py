@@ -3,6 +3,7 @@
 - `protocol`: `Index`, which both indexes implement, and the values that it takes.
 - `edge`: the index on Qdrant Edge, inside this process.
 - `edge_files`: that index's folder, with its checkpoint, its seal against damage, and the check for free space.
+- `term_points`: the points that have each term, from which that index counts IDF.
 - `server`: the index on a Qdrant server, which replicas may share.
 - `server_connection`: the settings, retries and errors of the connection to that server.
 - `server_filters`: the payload of a point there, and the filters on it.

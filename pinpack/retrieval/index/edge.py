@@ -21,13 +21,16 @@ from pinpack.retrieval.embedders import Vector
 from pinpack.retrieval.index.edge_files import EdgeFiles, Progress, Seal
 from pinpack.retrieval.index.protocol import (
     Checkpoint,
+    Corpus,
     IndexIdentity,
     Point,
     PointFilter,
     ScoredPoints,
     is_order_free,
     parse_exact_limit,
+    weighted_by_idf,
 )
+from pinpack.retrieval.index.term_points import TermPoints
 from pinpack.retrieval.text.terms import Sparse
 
 # The names of a point's three vectors, and of its one payload field.
@@ -64,6 +67,7 @@ class EdgeIndex:
         self._last_point = self._vector_point = self._compressed_point = 0
         self._packed_point = 0
         self._declared_vectors: set[str] = set()
+        self._term_points = TermPoints(self._points_having)
         self._filters: weakref.WeakKeyDictionary[PointFilter, qdrant.Filter] = weakref.WeakKeyDictionary()
 
     def open(self, identity: IndexIdentity | None = None) -> Checkpoint | None:
@@ -92,7 +96,7 @@ class EdgeIndex:
         self._close_shard()
         self._files.start_empty()
         # A packed index of terms is mapped as it is, and not read into memory when the shard is opened.
-        sparse = qdrant.EdgeSparseVectorParams(modifier=qdrant.Modifier.Idf, memory=qdrant.Memory.Cold)
+        sparse = qdrant.EdgeSparseVectorParams(memory=qdrant.Memory.Cold)
         config = qdrant.EdgeConfig(
             sparse_vectors={_SPARSE: sparse},
             on_disk_payload=False,
@@ -114,6 +118,7 @@ class EdgeIndex:
     def add(self, points: Sequence[Point]) -> None:
         added = [qdrant.Point(point.id, {_SPARSE: _sparse(point.sparse)}, {_FACET: point.facet}) for point in points]
         self._update(qdrant.UpdateOperation.upsert_points(added))
+        self._term_points.add(points)
         self._last_point = max([self._last_point, *(point.id for point in points)])
 
     def add_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
@@ -202,7 +207,7 @@ class EdgeIndex:
         self,
         query: Sparse | Vector,
         among: PointFilter,
-        corpus: PointFilter,
+        corpus: Corpus,
         limit: int,
         floor: float | None = None,
         *,
@@ -210,7 +215,9 @@ class EdgeIndex:
     ) -> ScoredPoints:
         allowed = self._filter(among)
         if isinstance(query, dict):
-            return self._search_bm25(query, allowed, self._filter(corpus), limit, floor, exact=exact)
+            counts = [self._term_points.count(term, corpus.has) for term in query]
+            weighted = weighted_by_idf(query, int(np.count_nonzero(corpus.has)), counts)
+            return self._search_bm25(weighted, allowed, limit, floor, exact=exact)
         if exact or not self.can_approximate():
             return self._nearest(query.tolist(), _DENSE, allowed, limit, floor)
         return self._search_compressed(query.tolist(), allowed, limit, floor)
@@ -234,6 +241,7 @@ class EdgeIndex:
         """Let go of the shard, and return whether it closed in good order."""
         shard = self._loaded_shard
         self._loaded_shard = None
+        self._term_points = TermPoints(self._points_having)
         if not shard:
             return False
         try:
@@ -278,18 +286,22 @@ class EdgeIndex:
         having = qdrant.Filter([qdrant.HasVectorCondition(vector_name)])
         return self._shard.count(qdrant.CountRequest(exact=True, filter=having))
 
+    def _points_having(self, term: int) -> list[int]:
+        nearest = qdrant.Query.Nearest(_sparse({term: 1.0}), using=_SPARSE)
+        found: list[Any] = self._shard.query(qdrant.QueryRequest(max(self._last_point, 1), query=nearest))
+        return [point.id for point in found]
+
     def _search_bm25(
         self,
         query: Sparse,
         allowed: qdrant.Filter | None,
-        corpus: qdrant.Filter | None,
         limit: int,
         floor: float | None,
         *,
         exact: bool,
     ) -> ScoredPoints:
         terms = _sparse(query)
-        params = qdrant.SearchParams(exact=True, idf=qdrant.IdfParams(corpus or qdrant.Filter()))
+        params = qdrant.SearchParams(exact=True)
         nearest = qdrant.Query.Nearest(terms, using=_SPARSE)
         if not exact or is_order_free(query):
             request = qdrant.QueryRequest(limit, query=nearest, filter=allowed, params=params, score_threshold=floor)

@@ -1,9 +1,13 @@
 """What retrieval needs of an index. A point never changes, except to gain its dense vector."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pinpack.core.errors import InvalidInput
 from pinpack.ledger.history import Bookmark
@@ -35,6 +39,14 @@ class PointFilter:
     plus: frozenset[int] = frozenset()
     other_facets: tuple[int, ...] | None = None
     """All the facets that are not in `facets`. It is given where leaving them out is the quicker filter."""
+
+
+class Corpus(NamedTuple):
+    """The points that BM25 takes its IDF from."""
+
+    filter: PointFilter
+    has: NDArray[np.bool_]
+    """The same set, by id."""
 
 
 class IndexIdentity(NamedTuple):
@@ -126,7 +138,7 @@ class Index(Protocol):
         self,
         query: Sparse | Vector,
         among: PointFilter,
-        corpus: PointFilter,
+        corpus: Corpus,
         limit: int,
         floor: float | None = None,
         *,
@@ -135,7 +147,7 @@ class Index(Protocol):
         """The best points of `among` that score above `floor`. BM25 takes its IDF from `corpus` alone.
 
         `exact=False` is faster. A dense search may then miss some of the best points, though its scores are exact.
-        BM25 takes half the time, and the last bits of its scores may depend on how the index was built.
+        BM25 is a little quicker, and the last bits of its scores may depend on how the index was built.
         """
 
     def exact_limit(self) -> int:
@@ -178,6 +190,14 @@ class LocalIndex(Index, Protocol):
         """Close, and take the files of a spare that has been closed. The old files become a spare."""
 
     def delete_spares(self) -> None: ...
+
+
+def weighted_by_idf(query: Sparse, corpus_size: int, counts: Iterable[int]) -> Sparse:
+    """`counts` says for each term how many points of the corpus have it. The formula and its precision are Qdrant's."""
+    having = np.fromiter(counts, np.float32)
+    odds = (np.float32(corpus_size) - having + 0.5) / (having + 0.5) + 1
+    idf = np.array([math.log(value) for value in odds.tolist()], np.float32)
+    return dict(zip(query, (np.array(list(query.values()), np.float32) * idf).tolist(), strict=True))
 
 
 def is_order_free(query: Sparse) -> bool:

@@ -19,15 +19,18 @@ import numpy as np
 
 from pinpack.core.errors import StoreError
 from pinpack.core.settings import Settings
+from pinpack.ledger.history import Bookmark
 from pinpack.retrieval.embedders import Vector
 from pinpack.retrieval.index.protocol import (
     Checkpoint,
+    Corpus,
     IndexIdentity,
     Point,
     PointFilter,
     ScoredPoints,
     is_order_free,
     parse_exact_limit,
+    weighted_by_idf,
 )
 from pinpack.retrieval.index.server_connection import Server, models
 from pinpack.retrieval.index.server_filters import (
@@ -54,6 +57,8 @@ _SPARSE = "bm25"
 # The fields of the collection's metadata: the replicas' shared checkpoint, and an id that changes with each `clear`.
 _CHECKPOINT = "mark"
 _ID = "id"
+# This one has the ledger's bookmark from when a payload that was in use was last changed.
+_REWRITTEN_AT = "rewritten_at"
 
 # With 4,096 dimensions, a batch is a third of the 32 MB that Qdrant takes in a request.
 _BATCH_POINTS = 128
@@ -106,8 +111,20 @@ class QdrantIndex:
                 type=models.IntegerIndexType.INTEGER, lookup=not is_ranged, range=is_ranged
             )
             self._call(self._client.create_payload_index, self._collection, field, schema, **_WRITE_OPTIONS)
-        self.id = secrets.token_hex(8)
-        self._call(self._client.update_collection, self._collection, metadata={_ID: self.id})
+        self.renew_id()
+
+    def renew_id(self) -> None:
+        """Disown all payload that was published so far."""
+        new_id = secrets.token_hex(8)
+        self._call(self._client.update_collection, self._collection, metadata={_ID: new_id, _REWRITTEN_AT: "[]"})
+        self.id = new_id
+
+    def note_rewrite(self, bookmark: Bookmark) -> None:
+        self._call(self._client.update_collection, self._collection, metadata={_REWRITTEN_AT: json.dumps(bookmark)})
+
+    def last_rewrite(self) -> Bookmark | None:
+        numbers = json.loads(self.read_id().get(_REWRITTEN_AT, "[]"))
+        return Bookmark._make(numbers) if numbers else None
 
     def read_id(self) -> dict[str, Any]:
         """Take `id` from the collection's metadata, and return all of that."""
@@ -176,7 +193,7 @@ class QdrantIndex:
         self,
         query: Sparse | Vector,
         among: PointFilter,
-        corpus: PointFilter,
+        corpus: Corpus,
         limit: int,
         floor: float | None = None,
         *,
@@ -184,9 +201,8 @@ class QdrantIndex:
     ) -> ScoredPoints:
         if isinstance(query, dict):
             known = up_to(self._indexed_point)
-            in_corpus = listing_filter(corpus, known)
-            idf = self._idf(in_corpus, self._count(in_corpus), query)
-            query = {term: weight * idf[term] for term, weight in query.items()}
+            in_corpus = listing_filter(corpus.filter, known)
+            query = weighted_by_idf(query, self._count(in_corpus), self._count_terms(in_corpus, query).values())
         elif self._vector_point or self._early_points:
             known = up_to(self._vector_point, self._early_points)
         else:
@@ -196,14 +212,14 @@ class QdrantIndex:
     def search_in(
         self, query: Sparse | Vector, among: Selection, limit: int, floor: float | None, *, exact: bool
     ) -> ScoredPoints:
-        """The weights of terms must include their IDF. Any thread may call this, `count_in` and `idf_in`."""
+        """The weights of terms must include their IDF. Any thread may call this and the two counts."""
         return self._search(query, among.to_filter(), limit, floor, exact=exact)
 
     def count_in(self, points: Selection) -> int:
         return self._count(points.to_filter())
 
-    def idf_in(self, corpus: Selection, size: int, terms: Collection[int]) -> dict[int, float]:
-        return self._idf(corpus.to_filter(), size, terms)
+    def count_terms_in(self, points: Selection, terms: Collection[int]) -> dict[int, int]:
+        return self._count_terms(points.to_filter(), terms)
 
     def exact_limit(self) -> int:
         return parse_exact_limit(self._settings.exact_limit)
@@ -241,6 +257,7 @@ class QdrantIndex:
     def _select_collection(self, identity: IndexIdentity) -> None:
         """Turn to the collection for `identity`, which may not exist yet. None of its points counts as known."""
         self._server.require_version()
+        self.id = ""
         layout = hashlib.sha256(f"{identity.to_text()} {self._server.shards}".encode()).hexdigest()[:8]
         self._collection = f"{_collection_prefix(identity)}{identity.generation}-{layout}"
         self._indexed_point = self._vector_point = 0
@@ -355,16 +372,14 @@ class QdrantIndex:
         )
         return [(int(point.id), point.score) for point in response.points]
 
-    def _idf(self, corpus: models.Filter, size: int, terms: Collection[int]) -> dict[int, float]:
-        """Qdrant's formula, on exact counts.
+    def _count_terms(self, corpus: models.Filter, terms: Collection[int]) -> dict[int, int]:
+        """How many points have each term.
 
         Qdrant's own IDF is that of each shard alone, and counts a point twice while its segment is being optimised.
         Scores would then depend on where points fall, and so on records that the caller may not read.
         """
         counts = self._counting_threads.map(lambda term: self._count(corpus, one_of(TERMS, [term])), terms)
-        having = np.fromiter(counts, np.float32)  # The embedded index's precision gives its very scores.
-        odds = (np.float32(size) - having + 0.5) / (having + 0.5) + 1
-        return {term: float(np.float32(math.log(value))) for term, value in zip(terms, odds.tolist(), strict=True)}
+        return dict(zip(terms, counts, strict=True))
 
     def _count_having(self, vector_name: str, upto: int) -> int:
         if not upto:

@@ -6,7 +6,8 @@ The progress of embedding lives in the ledger, so any process can resume it.
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 
 from pinpack.core.errors import ModelError, PinpackError, StoreError
 from pinpack.core.settings import Settings
@@ -149,35 +150,49 @@ def _embed_next(ledger: Ledger, settings: Settings) -> bool:
 
 
 def _embed_batch(ledger: Ledger, settings: Settings) -> bool:
-    """Urgent records go first and by themselves, so that they don't wait for the rest of a batch either."""
-    with ledger.database.try_job_lock("embedding") as is_ours:
-        if is_ours:
-            _embed_urgent(ledger, settings)
+    """Batches are fixed ranges of ids. Each replica takes the first that lacks vectors and that no other has taken."""
+    _embed_urgent(ledger, settings)
     with ledger.database.read_transaction() as transaction:
         state = read_state(transaction)
         waiting = points_after(transaction, state.model, state.embedded_point, _MOST_REPLICAS * _BATCH_POINTS)
-    # Batches are fixed ranges of ids. Each replica takes the first that lacks vectors and that no other has taken.
-    for batch in sorted({point // _BATCH_POINTS for point, has_vector in waiting if not has_vector}):
-        with ledger.database.try_job_lock(f"embedding {batch}") as is_ours:
-            if is_ours:
-                with ledger.database.read_transaction() as transaction:
-                    first = batch * _BATCH_POINTS
-                    points = read_points(transaction, state.model, first - 1, first + _BATCH_POINTS - 1, LATEST)
-                keep_vectors(ledger, state, _new_vectors(ledger, state, points, settings), waiting[-1][0])
-                return True
-    if not waiting or not waiting[0][1]:
+    if not waiting:
         return False
-    keep_vectors(ledger, state, {}, waiting[-1][0])
-    return True
+    last_point, _ = waiting[-1]
+    for batch in _in_batches(point for point, has_vector in waiting if not has_vector):
+        if _try_to_embed(ledger, settings, state, batch, last_point):
+            return True
+    _, first_has_vector = waiting[0]
+    if first_has_vector:
+        keep_vectors(ledger, state, {}, last_point)
+    return first_has_vector
 
 
 def _embed_urgent(ledger: Ledger, settings: Settings) -> None:
+    """Urgent records go first and by themselves, so that they don't wait for the rest of a batch either."""
     with ledger.database.read_transaction() as transaction:
         state = read_state(transaction)
         seqs = urgent_seqs(transaction, max(state.urgent_seq, state.covered_seq), state.head_seq, _BATCH_POINTS)
         points = points_of_records(transaction, state.model, seqs)
+    for batch in _in_batches(point.id for point in points if point.vector is None):
+        _try_to_embed(ledger, settings, state, batch, 0)
     if seqs:
-        keep_vectors(ledger, state, _new_vectors(ledger, state, points, settings), 0, seqs[-1])
+        keep_vectors(ledger, state, {}, 0, seqs[-1])
+
+
+def _in_batches(points: Iterable[int]) -> list[list[int]]:
+    return [list(batch) for _, batch in groupby(sorted(points), lambda point: point // _BATCH_POINTS)]
+
+
+def _try_to_embed(ledger: Ledger, settings: Settings, state: State, batch: list[int], last_point: int) -> bool:
+    """Return False if another replica is at this batch. `embedded_point` goes on as far as `last_point` if it can."""
+    with ledger.database.try_job_lock(f"embedding {batch[0] // _BATCH_POINTS}") as is_ours:
+        if is_ours:
+            # The points are read under the lock, since another replica may just have embedded them.
+            with ledger.database.read_transaction() as transaction:
+                rows = read_points(transaction, state.model, batch[0] - 1, batch[-1], LATEST)
+            points = [point for point in rows if point.id in batch]
+            keep_vectors(ledger, state, _new_vectors(ledger, state, points, settings), last_point)
+        return is_ours
 
 
 def _new_vectors(ledger: Ledger, state: State, points: list[PointRow], settings: Settings) -> dict[bytes, bytes]:

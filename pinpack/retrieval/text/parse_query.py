@@ -104,7 +104,7 @@ def _telling_words(text: str, person_words: set[str], authors_and_paths: list[st
         if not name.isalpha():  # An author such as `billing` is an ordinary word too.
             text = text.replace(name, " ")
     words = {}
-    for token in tokens_of(_without(text, person_words)):
+    for token in dict.fromkeys(tokens_of(_without(text, person_words))):
         # The parts of `client.send` or "cross-origin" may well stand apart in a text, but those of a version can't.
         parts = [token] if any(map(str.isdigit, token)) else re.split(r"[-./:@]", token)
         for word in map(_without_possessive, parts):
@@ -133,6 +133,8 @@ def _named_authors(text: str, names: Names) -> tuple[frozenset[str], set[str]]:
 
 
 def _without(text: str, person_words: set[str]) -> str:
+    if not person_words:
+        return text
     return _WORD.sub(lambda found: "" if _without_possessive(found[0]) in person_words else found[0], text)
 
 

@@ -55,8 +55,7 @@ def terms_of(token: str) -> tuple[int, ...]:
     if _IS_CJK.match(token):
         bigrams = [first + second for first, second in pairwise(token)]
         return tuple(map(term_id, bigrams or [token]))
-    stems = [_stem(part) for part in _parts_of(token) if part not in STOP_WORDS]
-    return *identifier_terms(token), *map(term_id, stems)
+    return *identifier_terms(token), *map(term_id, _stems_of_token(token))
 
 
 @lru_cache(maxsize=100_000)
@@ -70,6 +69,7 @@ def terms_in_word(word: str) -> tuple[int, ...]:
     return () if lower in STOP_WORDS else (term_id(_stem(lower)),)
 
 
+@lru_cache(maxsize=30_000)
 def identifier_terms(token: str) -> tuple[int, ...]:
     """The terms that only the token as a whole gives: none for a plain word."""
     words = _words_of(token)
@@ -80,7 +80,12 @@ def identifier_terms(token: str) -> tuple[int, ...]:
 
 def stems_of(text: str) -> list[str]:
     """The stem of each word, and of each part of an identifier."""
-    return [_stem(part) for token in tokens_of(text) for part in _parts_of(token) if part not in STOP_WORDS]
+    return [stem for token in tokens_of(text) for stem in _stems_of_token(token)]
+
+
+@lru_cache(maxsize=30_000)
+def _stems_of_token(token: str) -> tuple[str, ...]:
+    return tuple(_stem(part) for part in _parts_of(token) if part not in STOP_WORDS)
 
 
 def _words_of(token: str) -> list[str]:
@@ -92,7 +97,7 @@ def _parts_of(token: str) -> list[str]:
 
 
 def document_vector(text: str) -> Sparse:
-    """BM25's term-frequency part. Qdrant multiplies in the IDF at query time."""
+    """BM25's term-frequency part. The IDF goes into the weights of a query's terms."""
     counts = Counter(chain.from_iterable(map(terms_in_word, text.split())))
     damping = _K1 * (1 - _B + _B * counts.total() / _AVERAGE_TERMS)
     return {term: count * (_K1 + 1) / (count + damping) for term, count in counts.items()}
@@ -101,18 +106,23 @@ def document_vector(text: str) -> Sparse:
 def query_vector(text: str) -> Sparse:
     """An identifier's parts share one word's weight, or `ActionQueue` would count three times."""
     vector: Sparse = {}
-    for token in tokens_of(text):
+    for token in dict.fromkeys(tokens_of(text)):
         terms = terms_of(token)
         weight = 1.0 if _IS_CJK.match(token) else 1 / max(len(terms), 1) ** 0.75
-        vector |= {term: max(weight, vector.get(term, 0)) for term in terms}
+        for term in terms:
+            vector[term] = max(weight, vector.get(term, 0))
     return vector
 
 
 @lru_cache(maxsize=16)
 def _cues_of(query: str) -> set[str]:
     """The first letters of the words that give the query's terms. A stem's last letter is left off: it may differ."""
-    parts = {part for token in filter(terms_of, tokens_of(query)) for part in _parts_of(token)}
-    cues = {part: _stem(part)[:-1][:_CUE_CHARS] or part for part in parts}
+    return set().union(*map(_cues_of_token, filter(terms_of, set(tokens_of(query)))))
+
+
+@lru_cache(maxsize=30_000)
+def _cues_of_token(token: str) -> set[str]:
+    cues = {part: _stem(part)[:-1][:_CUE_CHARS] or part for part in _parts_of(token)}
     return {*cues.values(), *(part for part, cue in cues.items() if not part.startswith(cue))}
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pinpack.core.filters import Filters
+from pinpack.retrieval.index.protocol import Corpus
 from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.columns import Ints, Mask, distinct, lengthened, rows_with
 from pinpack.retrieval.visibility.current import current_records
@@ -190,5 +191,5 @@ def _view(
         repositories=repositories_in(catalog, current, visible),
         lexical=shown.points.filter,
         dense=shown.points.filter,
-        corpus=corpus.points.filter,
+        corpus=Corpus(corpus.points.filter, corpus.points.has),
     )

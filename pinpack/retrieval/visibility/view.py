@@ -10,7 +10,7 @@ import numpy as np
 from pinpack.core.times import DAY_MICROS, from_micros
 from pinpack.retrieval.embedders import Vector
 from pinpack.retrieval.errors import index_call
-from pinpack.retrieval.index.protocol import Index, PointFilter, ScoredPoints
+from pinpack.retrieval.index.protocol import Corpus, Index, PointFilter, ScoredPoints
 from pinpack.retrieval.text.terms import Sparse
 from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct, is_among, rows_with
@@ -69,7 +69,7 @@ class View:
     repositories: Repositories | None
     lexical: PointFilter
     dense: PointFilter
-    corpus: PointFilter
+    corpus: Corpus
     """What BM25 takes its statistics from: all that is readable and current, whatever the filters."""
 
     @property
