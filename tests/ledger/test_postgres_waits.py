@@ -47,7 +47,7 @@ HOLDER = """
 
     try:
         if how == "job":
-            with database.try_job_lock("embedding"):
+            with database.try_job_lock("embedding 0"):
                 stop()
         else:
             with database.write_transaction() as transaction:
@@ -102,6 +102,7 @@ def waiting_sessions(postgres):
 def test_a_suspended_writer_loses_its_lock_and_its_write(postgres, postgres_url, how, caplog):
     with pinpack.open(postgres_url) as store:
         store.write("Don't deploy.", key="first")
+        store.wait()  # The holder counts the sessions that queue, and the embedder must not be one of them.
         with suspended_holder(postgres_url, how) as holder:
             assert keys(soon(store.pack, min_seq=1).items) == ["first"]
             assert soon(store.write, "Deploy.").seq == 2
