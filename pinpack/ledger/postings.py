@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pinpack.ledger.db.migrations import POSTING_TABLES
 from pinpack.ledger.db.protocol import Database, Transaction, execute_in, placeholders, select_in
 
-TABLES = ("published", "postings", "tallies", "gates", "stale_points")
 FIRST_YEAR_SPAN = 10**7
 """A tally's span is a day, counted from 1970, or this number plus a year."""
 
@@ -62,7 +62,7 @@ def write_published(transaction: Transaction, published: Published) -> None:
 
 
 def clear_postings(transaction: Transaction) -> None:
-    for table in TABLES:
+    for table in POSTING_TABLES:
         transaction.execute(f"DELETE FROM {table}")
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pinpack.core.errors import InvalidInput, StoreError
-from pinpack.ledger.db.migrations import MIGRATIONS, migrate
+from pinpack.ledger.db.migrations import MIGRATIONS, POSTING_TABLES, migrate
 from pinpack.ledger.db.protocol import Database, Row, Transaction, placeholders, select_number
 from pinpack.ledger.db.sqlite_errors import is_storage_fault, statement_advice
 
@@ -27,7 +27,7 @@ _PAGE_ROWS = 1000
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_IMPORTED = ("id", "erasures", "scrubbed", "compactions")
 """Columns of `store`. A copy may come to differ from the original, so it must not replay the original's snapshots."""
-_NOT_EXPORTED = ("migrations", "revisions", "published", "postings", "tallies", "gates", "stale_points")
+_NOT_EXPORTED = ("migrations", "revisions", *POSTING_TABLES)
 """Tables that describe one database, and would be wrong in another."""
 _BAD_LINE_ERRORS = (
     msgspec.DecodeError,

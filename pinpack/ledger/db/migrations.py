@@ -215,6 +215,8 @@ MIGRATIONS = (
     """,
 )
 
+POSTING_TABLES = ("published", "postings", "tallies", "gates", "stale_points")
+
 AUDIT_LOG_MIGRATIONS = (
     # packs: one row for each pack that was made.
     #   time, id           When the pack was made, and its id.

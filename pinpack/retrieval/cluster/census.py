@@ -41,9 +41,9 @@ class Census:
 
         self.labels = {number: gate.own.access for number, gate in gates.items() if keeper.passes(gate)}
         """The gates that the caller passes, each with the label of its records."""
-        self.shown = self.gates_where(lambda label: label_passes(label, filters), self.labels)
+        passing = self.gates_where(lambda label: label_passes(label, filters), self.labels)
+        self.shown = {number for number in passing if keeper.has_weight(gates[number])}
         """Those whose records also have a weight, and pass the filters on labels."""
-        self.shown = {number for number in self.shown if keeper.has_weight(gates[number])}
 
         self._last_point = last_point(transaction)
         self._listed_points = {*points, *stale_points(transaction, LATEST)}

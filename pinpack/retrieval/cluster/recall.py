@@ -112,9 +112,8 @@ class _Search:
         self._query = query
         self._read_rules = partial(ledger.rules, transaction)
         filters = query.filters
-        self._has_filters_beyond_gates = (filters.since, filters.until, filters.keys, filters.exclude_keys) != (
-            None,
-        ) * 4
+        beyond_gates = filters.since, filters.until, filters.keys, filters.exclude_keys
+        self._has_filters_beyond_gates = any(value is not None for value in beyond_gates)
         self._texts: dict[int, ChunkText] = {}
 
         floor_seq = min(published.seq, query.head_seq)

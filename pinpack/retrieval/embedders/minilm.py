@@ -18,7 +18,7 @@ from pinpack.retrieval.embedders.protocol import Vector
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 _WINDOW_TOKENS = 512
-# A full window takes several times as long as two pieces of this size do side by side, and finds no more.
+# A full window takes several times as long as two pieces of this size do side by side.
 _PIECE_WORDS = 70
 _LOG_ONLY_ERRORS = 3
 _BACKGROUND_NICENESS = 10

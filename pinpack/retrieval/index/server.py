@@ -66,6 +66,7 @@ _BATCH_POINTS = 128
 _WRITE_OPTIONS: dict[str, Any] = {"wait": True, "ordering": models.WriteOrdering.MEDIUM}
 # Reads ask one copy. Every active copy has every acknowledged write, since Qdrant deactivates one that misses any.
 # `majority` would need all copies to answer, and would drop the hits whose scores differ between them in the last bit.
+
 _COUNTING_THREADS = 8
 
 log = logging.getLogger("pinpack")
