@@ -15,7 +15,7 @@ import msgspec
 
 from pinpack.adapters.conversation import Conversation
 from pinpack.adapters.guest import Guest
-from pinpack.core.errors import InvalidInput
+from pinpack.core.errors import InvalidInput, StoreError
 from pinpack.core.hashing import digest
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT
 from pinpack.core.tokens import BYTES_PER_TOKEN, tokens_or_size
@@ -123,7 +123,10 @@ def _opened(settings: Settings) -> Iterator["Store"]:
     with open_store(settings.location, create=False, retry_seconds=_RETRY_SECONDS) as opened:
         # It starts first, since a store that is slow to open may take this process past its deadline.
         if settings.leaves_resident:
-            start_resident(Path(opened.location))
+            try:
+                start_resident(Path(opened.location))
+            except StoreError as error:
+                _log.warning("%s Each event will open the store by itself.", error)
         yield opened.acting_as(settings.name, settings.groups)
 
 

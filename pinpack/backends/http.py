@@ -105,8 +105,8 @@ class HttpBackend:
                 _log.debug("Trying %s again after %s.", operation.name, type(error).__name__)
             else:
                 retry_after = response.headers.get("retry-after")
-                was_turned_away = response.status_code == 503 and retry_after is not None
-                may_retry = was_turned_away or (operation.repeatable and response.status_code in _RETRIED_STATUSES)
+                is_passing_fault = response.status_code in _RETRIED_STATUSES
+                may_retry = _was_turned_away(response) or (operation.repeatable and is_passing_fault)
                 if not (may_retry and backoff.pause(asked_pause_seconds(retry_after))):
                     return response
                 _log.debug("Trying %s again after the status %d.", operation.name, response.status_code)
@@ -145,6 +145,12 @@ def _parse_url(url: str) -> httpx.URL:
 
 def _was_never_sent(error: httpx.TransportError) -> bool:
     return isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+
+
+def _was_turned_away(response: httpx.Response) -> bool:
+    """Whether the server itself says that it never began the call. A proxy's 503 may come after the call was made."""
+    is_the_servers = b'"urn:pinpack:' in response.content
+    return response.status_code == 503 and "retry-after" in response.headers and is_the_servers
 
 
 def _encode_request(operation: Operation, arguments: Arguments) -> str:

@@ -1,5 +1,6 @@
 """Doing a long job in a process of its own, so that it takes no turns on this process's GIL."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -12,14 +13,20 @@ from contextlib import suppress
 from pinpack.core.errors import PinpackError, StoreError, error_from
 from pinpack.core.waiting import require_wanted
 
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(int(sys.argv[1]))"
 _POLL_SECONDS = 0.1
 _EXIT_WITH_ERROR = 3
 
 
+def python_command(module: str, function: str, *arguments: str | float) -> list[str]:
+    """The command that calls a module's function in a new Python, which finds packages where this one does."""
+    call = f"from {module} import {function}; {function}(*json.loads(sys.argv[1]))"
+    program = f"import json, sys; sys.path[:] = sys.argv[2:]; {call}"
+    return [sys.executable, "-c", program, json.dumps(arguments), *sys.path]
+
+
 def run_in_child(job: Callable[[], object], name: str) -> None:
     """`job` must be a `partial` of a module's function. The child is killed if the wait for it is abandoned."""
-    command = [sys.executable, "-c", _PROGRAM, str(os.getpid()), *sys.path]
+    command = python_command(__name__, "serve", os.getpid())
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     pipe = subprocess.PIPE
     try:

@@ -68,6 +68,11 @@ def points_of_records(transaction: Transaction, model: str, seqs: Sequence[int])
     return _point_rows(select_in(transaction, sql, seqs, model))
 
 
+def point_ids_of_records(transaction: Transaction, seqs: Sequence[int]) -> frozenset[int]:
+    rows = select_in(transaction, "SELECT point FROM chunks WHERE seq IN ({})", seqs)
+    return frozenset(point for (point,) in rows)
+
+
 def _point_rows(rows: Iterable[Row]) -> list[PointRow]:
     return [
         PointRow(point, digest, facet, context, text.decode(), vector)

@@ -8,12 +8,12 @@ import fcntl
 import logging
 import os
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 from typing import BinaryIO
 
+from pinpack.core.child_process import python_command
 from pinpack.core.errors import StoreError
 from pinpack.core.processes import lock_holders
 from pinpack.core.waiting import Wait, Watch
@@ -21,10 +21,6 @@ from pinpack.core.waiting import Wait, Watch
 LOCK_FILE = "resident.lock"
 IDLE_SECONDS = 600
 
-_PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[3:]; from pinpack.store.resident import stay; "
-    "stay(sys.argv[1], float(sys.argv[2]))"
-)
 _POLL_SECONDS = 0.02
 
 log = logging.getLogger("pinpack")
@@ -32,7 +28,7 @@ log = logging.getLogger("pinpack")
 
 def start_resident(folder: Path, idle_seconds: float = IDLE_SECONDS) -> bool:
     """Return False if there is one already."""
-    command = [sys.executable, "-c", _PROGRAM, str(folder), str(idle_seconds), *sys.path]
+    command = python_command("pinpack.store.resident", "stay", str(folder), idle_seconds)
     nowhere = subprocess.DEVNULL
     try:
         with (folder / LOCK_FILE).open("ab") as lock:

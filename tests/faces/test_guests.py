@@ -140,6 +140,13 @@ def test_the_hook_leaves_a_resident_unless_that_is_turned_off(folder, cli):
     assert "No resident" in cli("resident", "--stop").stdout
 
 
+def test_the_hook_answers_though_no_resident_can_be_started(folder, cli):
+    (folder / "resident.lock").mkdir()
+    done = cli("hook", "--state", "state", "--deadline", 60, stdin=prompt("gateway"), PINPACK_RESIDENT="1")
+    assert "invoice" in done.stdout
+    assert "No resident process can be started" in done.stderr
+
+
 def test_a_resident_ends_when_its_store_is_gone(folder):
     start_resident(folder)
     until(lambda: is_held(folder))

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
@@ -176,6 +177,27 @@ def test_searches_hold_up_no_other_call_and_too_many_are_turned_away(store, monk
         monkeypatch.setattr(Backoff, "pause", end_the_search_and_pause)
         assert remote.search("gateway")[0].key == "k"
         assert set(pauses) == {1}
+
+
+def test_a_proxys_refusal_does_not_repeat_an_erasure():
+    paths = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            paths.append(self.path)
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(503)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
+        try:
+            with pinpack.open(f"http://127.0.0.1:{proxy.server_port}") as remote, pytest.raises(pinpack.StoreError):
+                remote.forget("k")
+        finally:
+            proxy.shutdown()
+    assert paths == ["/v1/forget"]
 
 
 def test_retry_seconds_bounds_the_wait_for_a_server_that_is_down():

@@ -9,6 +9,7 @@ import pytest
 
 import pinpack
 from pinpack.core import times
+from pinpack.ledger import postings
 from pinpack.retrieval.cluster import publisher
 from pinpack.retrieval.index import worker
 from pinpack.retrieval.retriever import Retriever
@@ -217,6 +218,22 @@ def test_a_payload_from_commits_that_a_restore_has_lost_is_not_believed(client, 
             publish(store)
         with pinpack.open(tmp_path / "restored") as store:
             assert keys(store.search("zebra")) == ["k"]
+
+
+def test_a_search_ends_if_a_replica_on_another_qdrant_keeps_taking_the_tables(recalls, store, monkeypatch):
+    fill(store)
+    publish(store)
+    publishing = store._local.retriever._retriever._cluster.publisher
+    step = publishing.step
+
+    def take_the_tables():
+        with store._local.ledger.database.write_transaction() as transaction:
+            postings.write_published(transaction, postings.read_published(transaction)._replace(collection_id="other"))
+
+    take_the_tables()
+    monkeypatch.setattr(publishing, "step", lambda: (step(), take_the_tables())[0])
+    with pytest.raises(pinpack.StoreError, match="same Qdrant"):
+        publishing.keep_close()
 
 
 def test_a_payload_that_was_not_uploaded_changes_no_result(recalls, store, monkeypatch):

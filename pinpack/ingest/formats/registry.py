@@ -11,7 +11,7 @@ from pinpack.ingest.formats import agents, documents, limits
 from pinpack.ingest.formats.code import CODE
 from pinpack.ingest.formats.mail import mail_readers
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile, Unreadable, Unsupported
-from pinpack.ingest.formats.sandbox import read_in_child
+from pinpack.ingest.formats.sandbox import read_in_child, serve
 from pinpack.ingest.formats.slack.export import SLACK_DAY, SLACK_LIST, SLACK_ZIP
 from pinpack.ingest.formats.text import TEXT
 from pinpack.ingest.formats.tickets.github import GITHUB
@@ -83,3 +83,8 @@ def read_inside(outer: SourceFile, name: str, key: str, data: bytes) -> list[Par
         path.write_bytes(data)
         inner = replace(outer, path=path, name=name, key=key, depth=outer.depth + 1)
         return list(read_file(inner))
+
+
+def serve_readers(descriptor: int) -> None:
+    """The program of the sandbox's child."""
+    serve(descriptor, all_readers)

@@ -12,23 +12,16 @@ import pickle
 import resource
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, Pipe
 
+from pinpack.core.child_process import python_command
 from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile, Unreadable, Unsupported, reason_of
 
 _IDLE_SECONDS = 120
-_CHILD_PROGRAM = """
-import sys
-sys.path[:] = sys.argv[2:]
-from pinpack.ingest.formats.registry import all_readers
-from pinpack.ingest.formats.sandbox import serve
-serve(int(sys.argv[1]), all_readers)
-"""
 
 log = logging.getLogger("pinpack")
 
@@ -38,7 +31,7 @@ class _Child:
         self.pipe, childs_end = Pipe()
         with childs_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _CHILD_PROGRAM, str(childs_end.fileno()), *sys.path],
+                python_command("pinpack.ingest.formats.registry", "serve_readers", childs_end.fileno()),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from pinpack.core import times
+from pinpack.core.errors import StoreError
 from pinpack.core.key_patterns import parts_of_key
 from pinpack.core.waiting import Wait, Watch
 from pinpack.ledger import postings
@@ -36,6 +37,12 @@ _MOST_BEHIND = 200
 _STEP_RECORDS = 500
 _STEP_POINTS = 500
 _POLL_SECONDS = 0.01
+_MOST_TAKEOVERS = 3
+
+REBUILT_AGAIN_AND_AGAIN = (
+    "The index is being built anew again and again. Check that all replicas use the same Qdrant, with the same "
+    "settings."
+)
 
 
 class Publisher:
@@ -47,13 +54,18 @@ class Publisher:
         self._lock = threading.Lock()
         self._checked_incarnation: int | None = None
         self._noted_rewrites: tuple[str, int] | None = None
+        # How often this process has found the tables kept for another collection, and has cleared them.
+        self._takeovers = 0
         self._watch = Watch("the job of keeping the index's filters up to date", list, self._progress)
 
     def keep_close(self) -> None:
         """Return when the index has every write, and little is left to publish."""
         wanted_seq = self._catch_up().head_seq
         wait = Wait(self._watch, endless=True)
+        earlier_takeovers = self._takeovers
         while self._is_behind(wanted_seq, _MOST_BEHIND):
+            if self._takeovers - earlier_takeovers > _MOST_TAKEOVERS:
+                raise StoreError(REBUILT_AGAIN_AND_AGAIN)
             if not self.step():
                 wait.check()
                 time.sleep(_POLL_SECONDS)
@@ -139,6 +151,8 @@ class Publisher:
                 patterns = json.dumps(sorted(patterns_of(self._ledger.rules(transaction, state.rules_version))))
                 now = times.to_micros(times.now())
                 rewrites = earlier.rewrites + 1 if earlier else 0
+                if earlier and earlier.generation == state.generation and earlier.collection_id != self._index.id:
+                    self._takeovers += 1
                 postings.clear_postings(transaction)
                 postings.write_published(
                     transaction, Published(self._index.id, state.generation, patterns, 0, now, rewrites)

@@ -13,7 +13,7 @@ from msgspec import structs
 from pinpack.core.errors import StoreError
 from pinpack.ledger.db.protocol import Transaction
 from pinpack.ledger.dependencies import seqs_between, with_dependents
-from pinpack.ledger.index_feed import last_point_at, points_of_records, texts_of_points
+from pinpack.ledger.index_feed import last_point_at, point_ids_of_records, texts_of_points
 from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.ledger.postings import Published
 from pinpack.ledger.urgent import urgent_seqs
@@ -23,7 +23,7 @@ from pinpack.retrieval.cluster.gates import Gatekeeper, Moment, patterns_in, pat
 from pinpack.retrieval.cluster.loader import Loader, Outgrown
 from pinpack.retrieval.cluster.partial_catalog import PartialCatalog
 from pinpack.retrieval.cluster.partial_view import PartialView, Searches
-from pinpack.retrieval.cluster.publisher import Publisher, expiries_between
+from pinpack.retrieval.cluster.publisher import REBUILT_AGAIN_AND_AGAIN, Publisher, expiries_between
 from pinpack.retrieval.errors import IndexFailed
 from pinpack.retrieval.index.server import QdrantIndex
 from pinpack.retrieval.query import Query, Recall
@@ -46,6 +46,10 @@ _MOST_RECORDS_SINCE = 5000
 _TRIES = 4
 
 
+class _Overtaken(Exception):
+    """The tables or the payload are no longer those that a search began with."""
+
+
 class ClusterRetrieval:
     def __init__(self, ledger: Ledger, synced: SyncedIndex, index: QdrantIndex, embed: Embed) -> None:
         self.publisher = Publisher(ledger, synced, index)
@@ -62,38 +66,38 @@ class ClusterRetrieval:
         for tries in range(_TRIES):
             self.publisher.keep_close()
             # A write may change a point's payload under a search, which then tries again while nobody publishes.
-            with self.publisher.paused() if tries else nullcontext():
-                with self._ledger.database.read_transaction() as transaction:
-                    state = read_state(transaction)
-                    published = self.publisher.usable(transaction, state)
-                    if published is None:
-                        continue
-                    if not self._can_reach(transaction, state, published, query):
-                        return None
-                    search = _Search(self._ledger, transaction, state, published, self._index, query)
-                    with self._synced.blaming_the_index():
-                        try:
-                            recall = search.recall(embed)
-                        except IndexFailed:
-                            if self._has_held(published):
-                                raise
-                            continue  # An erasure has taken the collection away, as it should.
-                if self._has_held(published):
-                    return recall
-        raise StoreError(
-            "The index is being built anew again and again. Check that all replicas use the same Qdrant, with the same "
-            "settings."
-        )
+            with self.publisher.paused() if tries else nullcontext(), suppress(_Overtaken):
+                return self._try_recall(query, embed)
+        raise StoreError(REBUILT_AGAIN_AND_AGAIN)
+
+    def _try_recall(self, query: Query, embed: Callable[[str, str], Meaning | None]) -> Recall | None:
+        with self._ledger.database.read_transaction() as transaction:
+            state = read_state(transaction)
+            published = self.publisher.usable(transaction, state)
+            if published is None:
+                raise _Overtaken
+            if not self._can_reach(transaction, state, published, query):
+                return None
+            search = _Search(self._ledger, transaction, state, published, self._index, query)
+            with self._synced.blaming_the_index():
+                try:
+                    recall = search.recall(embed)
+                except IndexFailed:
+                    self._require_unchanged(published)  # An erasure takes the collection away, as it should.
+                    raise
+        self._require_unchanged(published)
+        return recall
 
     def _can_reach(self, transaction: Transaction, state: State, published: Published, query: Query) -> bool:
         patterns = patterns_of(self._ledger.rules(transaction, query.rules_version))
         is_old = query.is_replay and state.head_seq - query.head_seq > _MOST_RECORDS_SINCE
         return not is_old and patterns.issubset(patterns_in(published.patterns))
 
-    def _has_held(self, published: Published) -> bool:
+    def _require_unchanged(self, published: Published) -> None:
         with self._ledger.database.read_transaction() as transaction:
             now = self.publisher.usable(transaction, read_state(transaction))
-        return now is not None and now._replace(seq=published.seq, instant=published.instant) == published
+        if now is None or now._replace(seq=published.seq, instant=published.instant) != published:
+            raise _Overtaken
 
 
 class _Search:
@@ -142,8 +146,7 @@ class _Search:
         covered_seq, urgent_seq = (0, 0) if meaning is None else (query.covered_seq, query.urgent_seq)
         urgent = urgent_seqs(self._transaction, covered_seq, urgent_seq)
         self._searches.vector_point = last_point_at(self._transaction, covered_seq)
-        early_points = points_of_records(self._transaction, self._state.model, urgent)
-        self._searches.early_points = frozenset(point.id for point in early_points)
+        self._searches.early_points = point_ids_of_records(self._transaction, urgent)
         share = 1.0 if covered_seq >= query.head_seq else self._searches.vector_share()
 
         def rank_in(view: PartialView) -> Recall:
