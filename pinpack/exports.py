@@ -16,10 +16,11 @@ from pinpack.core.errors import (
     VersionConflict,
 )
 from pinpack.core.fates import Fate
-from pinpack.core.records import Position, Receipt, Record
+from pinpack.core.records import Listing, Position, Receipt, Record
 from pinpack.ingest.sync.report import Problem, Report
 from pinpack.ledger.db.export import Transfer
 from pinpack.ledger.lineage import Edge, Lineage
+from pinpack.ledger.listing import Overview
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.team.api_keys import ApiKey
 from pinpack.ledger.team.logged_pack import LoggedPack, Shown
@@ -60,10 +61,12 @@ __all__ = [
     "LimitExceeded",
     "Limits",
     "Lineage",
+    "Listing",
     "LoggedPack",
     "ModelError",
     "NotFound",
     "Notice",
+    "Overview",
     "Pack",
     "PinpackError",
     "Position",

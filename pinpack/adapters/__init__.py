@@ -3,7 +3,7 @@
 - `langchain`, `llama_index`: retrievers that give a pack as one document.
 - `autogen`: a memory that appends follow-up packs to an agent's context.
 - `openai_agents`: an input filter that does the same for the OpenAI Agents SDK.
-- `coding_agents`: answers the hooks of Claude Code and Codex, for `pinpack hook`.
+- `hook`: the hook of coding agents, and their set-up.
 - `conversation`: the chain of follow-up packs that the last three share.
 - `guest`: has the process that holds the index make a short-lived command's calls.
 - `metadata`: packs and items as plain JSON.

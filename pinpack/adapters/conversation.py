@@ -38,22 +38,23 @@ class Conversation:
     def next_pack(self, query: str) -> Pack | None:
         """What the conversation hasn't seen, or None if there is nothing."""
         before = _ChainState(self.after, self.min_seq, self.next_seq)
-        try:
-            pack = self._pack(query, self.min_seq)
-        except NotFound:
-            logging.getLogger("pinpack").debug("The audit log has dropped a chain of packs, so a new one starts.")
-            # The history still holds the old chain's pins, so the new chain pins only what came after them.
-            self.after = None
-            self.min_seq = self.next_seq
-            pack = self._pack(query, self.min_seq)
+        pack = self._pack(query)
         if self.min_seq is not None:
-            self.next_seq = pack.next_min_seq or pack.head_seq + 1
+            is_paging = pack.next_min_seq is not None and self.options.get("overflow") != "newest"
+            self.next_seq = pack.next_min_seq if is_paging else pack.head_seq + 1
         if not has_news(pack):
             return None
-        self.after = pack.id
-        self.shown.append(pack)
-        self._states_before.append(before)
-        return pack
+        if self.options.get("overflow") == "newest":
+            self.min_seq = self.next_seq  # The pins that were left out stay out.
+        return self._showing(pack, before)
+
+    def aside(self, query: str = "", **options: Any) -> Pack | None:
+        """A pack with other options and without the pins, which wait for `next_pack`. None if it recalls nothing."""
+        before = _ChainState(self.after, self.min_seq, self.next_seq)
+        pack = self._pack(query, min_seq=self.store.position().head_seq + 1, **options)
+        if not any(item.section == "recalled" for item in pack.items):
+            return None
+        return self._showing(pack, before)
 
     def rewind(self, kept: int) -> None:
         """Note that the history has only the first `kept` packs left. What the others held counts as unseen."""
@@ -67,12 +68,29 @@ class Conversation:
 
         That takes a pack which pins it and is thrown away. If the pack brings anything else, the record stays unseen.
         """
-        pack = self._pack("", seq)
+        pack = self._pack("", min_seq=seq, overflow="page", skip_pins=[])
         if [item.seq for item in pack.items] == [seq] and not _has_corrections(pack):
             self.after = pack.id
 
-    def _pack(self, query: str, min_seq: int | None) -> Pack:
-        return self.store.pack(query[-MAX_QUERY_CHARS:], min_seq=min_seq, after=self.after, **self.options)
+    def _showing(self, pack: Pack, before: _ChainState) -> Pack:
+        self.after = pack.id
+        self.shown.append(pack)
+        self._states_before.append(before)
+        return pack
+
+    def _pack(self, query: str, **other_options: Any) -> Pack:
+        def follow_up() -> Pack:
+            options = {**self.options, "min_seq": self.min_seq, "after": self.after, **other_options}
+            return self.store.pack(query[-MAX_QUERY_CHARS:], **options)
+
+        try:
+            return follow_up()
+        except NotFound:
+            logging.getLogger("pinpack").debug("The audit log has dropped a chain of packs, so a new one starts.")
+            # The history still holds the old chain's pins, so the new chain pins only what came after them.
+            self.after = None
+            self.min_seq = self.next_seq
+            return follow_up()
 
 
 def has_news(pack: Pack) -> bool:

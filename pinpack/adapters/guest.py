@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from pinpack.core.errors import error_from
-from pinpack.core.records import Position, Receipt
-from pinpack.core.tokens import TOKENIZERS
+from pinpack.core.records import Listing, Position, Receipt
 from pinpack.core.waiting import Stalled, Wait, promptly
 from pinpack.packer.pack import Pack
 from pinpack.retrieval.ipc.holder_link import GUEST_CALL, HolderLink
@@ -57,7 +56,12 @@ class Guest:
         return self._call("position", Position, {})
 
     def pack(self, query: str, **options: Any) -> Pack:
+        if options.get("conversation") and not options.get("idempotency_key"):
+            options["idempotency_key"] = secrets.token_hex(16)  # The holder may die before it answers.
         return self._call("pack", Pack, {"query": query, **options})
+
+    def list_records(self, **options: Any) -> Listing:
+        return self._call("list_records", Listing, options)
 
     def write(self, record: Mapping[str, Any]) -> Receipt:
         # A holder may make the write and die before it answers. The key keeps the second try from doubling it.
@@ -75,12 +79,9 @@ class Guest:
         return msgspec.convert(answer["result"], result_type)
 
     def _ask_holder(self, operation: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
-        sent = dict(arguments)
-        tokenizer = sent.pop("tokenizer", None)
-        tokenizer_name = tokenizer.__name__ if tokenizer in TOKENIZERS.values() else None
-        if self._link is None or (tokenizer and not tokenizer_name):
+        if self._link is None or "tokenizer" in arguments:
             return None
-        call = {"operation": operation, "arguments": sent, "tokenizer": tokenizer_name, **self._identity}
+        call = {"operation": operation, "arguments": arguments, **self._identity}
         try:
             with promptly():
                 reply = self._link.ask(GUEST_CALL + json.dumps(call).encode(), Wait(self._link.watch, endless=True))

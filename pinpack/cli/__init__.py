@@ -16,6 +16,7 @@ modules are imported, so a verb imports what is slow to load inside its own func
 - `team`: keys, limits, quarantine, audit and revert.
 - `serve`: serve, mcp and resident.
 - `hook`: the hook that coding agents call.
+- `setup`: writes a coding agent's configuration.
 - `evals`: eval and bench.
 - `head_start`: a child process that opens the index while `pack` loads the tokenizer.
 """

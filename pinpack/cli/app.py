@@ -42,6 +42,12 @@ RerankerOption = Annotated[
     str | None,
     Option("--reranker", envvar="PINPACK_RERANKER", metavar="NAME", help="A cross-encoder to reorder the best hits."),
 ]
+MarginOption = Annotated[
+    float | None,
+    Option(
+        metavar="SHARE", help="Leave this share of a budget unused, for a model that counts more tokens than o200k."
+    ),
+]
 WaitOption = Annotated[bool, Option("--wait/--no-wait", help="Wait until it is embedded.")]
 ResidentOption = Annotated[
     bool, Option(envvar="PINPACK_RESIDENT", help="Whether a process may stay behind. See `pinpack resident`.")

@@ -164,14 +164,14 @@ def history(
     say_result(results, results_text(results), as_json=as_json)
 
 
-def _is_count(text: str) -> bool:
-    return text.isdecimal() and not text.startswith("0")
+def _count(text: str, meaning: str, unit: str, example: str) -> int:
+    if not text.isdecimal() or text.startswith("0"):
+        raise InvalidInput(f"{text!r} is not a {meaning}. Give numbers of {unit} like this: {example}.")
+    return int(text)
 
 
 def _budget(text: str) -> int:
-    if not _is_count(text):
-        raise InvalidInput(f"{text!r} is not a budget. Give numbers of tokens like this: --budget 1000,2000.")
-    return int(text)
+    return _count(text, "budget", "tokens", "--budget 1000,2000")
 
 
 @eval_app.command()
@@ -348,6 +348,30 @@ def coordination(
         raise typer.Exit(EXIT_FOUND_FAULTS)
 
 
+@eval_app.command()
+def handoff(
+    writes: Annotated[
+        list[str] | None, Option(metavar="N,...", help="The lengths of the runs. By default 10,100,1000.")
+    ] = None,
+    teams: Annotated[int, Option(min=1, metavar="N", help="How many teams play each length.")] = 3,
+    seed: Annotated[int, Option(metavar="N", help="Chooses the first team's scripts.")] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Play teams of scripted agents over MCP, and count how often one acts without the newest state.
+
+    Exits with 3 if one does so with a pack.
+    """
+    from pinpack.evals.handoff.report import report_text
+    from pinpack.evals.handoff.run import LENGTHS, evaluate
+
+    lengths = [_count(text, "length", "writes", "--writes 10,100") for text in names(writes) or ()]
+    with progress_bar("Writes") as progress:
+        report = evaluate(lengths or LENGTHS, teams, seed, progress)
+    say_result(report, report_text(report), as_json=as_json)
+    if not report.passed:
+        raise typer.Exit(EXIT_FOUND_FAULTS)
+
+
 @app.command()
 def bench(
     sets_path: Annotated[
@@ -380,16 +404,10 @@ def bench(
     results = run_benchmarks(
         sets_path,
         only=names(only) or (),
-        sizes=[_store_size(text) for text in names(chunks) or ()],
+        sizes=[_count(text, "size", "chunks", "--chunks 20000,100000") for text in names(chunks) or ()],
         queries=queries,
         cache=cache or default_cache(),
         progress=progress_bar,
         tell=warn,
     )
     say_result(results, results_text(results), as_json=as_json)
-
-
-def _store_size(text: str) -> int:
-    if not _is_count(text):
-        raise InvalidInput(f"{text!r} is not a size. Give numbers of chunks like this: --chunks 20000,100000.")
-    return int(text)

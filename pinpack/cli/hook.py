@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -16,6 +16,10 @@ from pinpack.core.defaults import DEFAULT_STORE
 
 # Claude Code takes 10,000 UTF-16 units, and Codex 2,500 tokens.
 _MAX_BUDGET = 2500
+
+StateOption = Annotated[
+    Path | None, Option(metavar="DIR", help="For each session's place, and for undo. Default: ~/.local/state/pinpack.")
+]
 
 
 class _NeverFails(TyperCommand):
@@ -41,21 +45,23 @@ def hook(
     budget: Annotated[int, Option(min=100, max=_MAX_BUDGET, help="The most tokens in one pack.")] = 2000,
     record: Annotated[bool, Option(help="Store the prompts and the answers.")] = True,
     deadline: Annotated[float, Option(min=0.1, max=600, metavar="SECONDS", help="Give up after this long.")] = 5,
-    state: Annotated[
-        Path | None, Option(metavar="DIR", help="For each session's place. Default: ~/.local/state/pinpack.")
-    ] = None,
+    pin_ingested: Annotated[bool, Option("--pin-ingested", help="Pin what ingest brings in, too.")] = False,
+    overflow: Annotated[
+        Literal["page", "newest"], Option(help="Too much news comes a page a prompt, or only its newest part.")
+    ] = "page",
+    state: StateOption = None,
     resident: ResidentOption = True,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
-    """Answer a Claude Code or Codex hook with what is new, and record the turn."""
+    """Answer a hook of Claude Code, Codex or Cursor with what is new, and record the turn."""
     # The timer is never cancelled, so that it bounds the exit too. The store is safe against a sudden end.
     timer = threading.Timer(deadline, _give_up, [deadline])
     timer.daemon = True
     timer.start()
     try:
-        from pinpack.adapters.coding_agents import Settings, event_from, handle
+        from pinpack.adapters.hook.events import event_from
+        from pinpack.adapters.hook.session import Settings, handle
 
-        state = state or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "pinpack")
         settings = Settings(
             location=store,
             name=caller,
@@ -64,13 +70,19 @@ def hook(
             readers=names(readers),
             budget=budget,
             records_turns=record,
-            state_folder=state.expanduser(),
+            state_folder=state_folder(state),
             leaves_resident=resident and "://" not in store,
+            pins_ingested=pin_ingested,
+            overflow=overflow,
         )
         event = event_from(sys.stdin.buffer.read())
         handle(event, settings, say)
     except Exception as error:
         _complain(str(error) or type(error).__name__)
+
+
+def state_folder(given: Path | None) -> Path:
+    return (given or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "pinpack")).expanduser()
 
 
 def _give_up(seconds: float) -> None:

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from pinpack.ingest.sync.report import Progress
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_KEYWORD = re.compile(r"(?<!\S)(min_seq|max_chars|as_of|expect_version|valid_until|idempotency_key)(?=[ ,])")
+_KEYWORD = re.compile(
+    r"(?<!\S)(min_seq|max_chars|max_bytes|skip_pins|run_private|as_of|expect_version|valid_until|idempotency_key)"
+    r"(?=[ ,])"
+)
 _QUIET_SECONDS = 0.5
 _LOG_LINE_SECONDS = 10
 

@@ -14,6 +14,7 @@ from pinpack.cli.app import (
     AsOption,
     GroupsOption,
     JsonOption,
+    MarginOption,
     RerankerOption,
     StoreOption,
     app,
@@ -62,6 +63,21 @@ def pack(
     overflow: Annotated[Overflow, Option(help="What to do when the pins don't fit.")] = "error",
     max_chars: Annotated[int | None, Option(help="The most characters that the pack may take.")] = None,
     after: Annotated[str | None, Option(metavar="PACK_ID", help="Hold only what is new since that pack.")] = None,
+    conversation: Annotated[
+        str | None, Option(metavar="NAME", help="Hold only what is new since your last pack under this name.")
+    ] = None,
+    afresh: Annotated[bool, Option("--afresh", help="Forget what the conversation has been shown.")] = False,
+    idempotency_key: Annotated[
+        str | None, Option(help="In a conversation, a repeat with this value takes the last pack's place.")
+    ] = None,
+    skip_pins: Annotated[
+        list[str] | None, Option(metavar="WHAT", help="Don't pin these: ingested, prompts. Repeatable.")
+    ] = None,
+    about: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Begin with the decisions linked to this file. Repeatable.")
+    ] = None,
+    margin: MarginOption = None,
+    max_bytes: Annotated[int | None, Option(help="The most bytes of UTF-8 that the pack may take.")] = None,
     snapshot: Annotated[str | None, Option(help="Replay the store as an earlier pack saw it.")] = None,
     history_share: Annotated[float | None, Option(help="The most of the fill for events, from 0 to 1.")] = None,
     as_of: AsOfOption = None,
@@ -118,10 +134,18 @@ def pack(
             explain=explain,
             history_share=history_share,
             after=after,
+            conversation=conversation,
+            afresh=afresh,
+            idempotency_key=idempotency_key,
+            skip_pins=names(skip_pins),
+            about=about,
+            margin=margin,
+            max_bytes=max_bytes,
         )
         result = make()
         if not as_json and harmless(result.text) != result.text:
-            result = make(tokenizer=lambda text: count_tokens(harmless(text)))  # What is printed must fit.
+            # What is printed must fit.
+            result = make(snapshot=result.snapshot, tokenizer=lambda text: count_tokens(harmless(text)))
     if as_json:
         say_json(result)
         return
@@ -130,7 +154,8 @@ def pack(
     if show_id or sys.stderr.isatty():
         warn(f"{result.tokens:,} of {budget:,} tokens, {plural(len(result.items), 'item')}, id {result.id}")
     if not result.complete:
-        warn(f"The pins are not complete. Go on with --min-seq {result.next_min_seq}.")
+        paging = " --overflow page" if overflow == "newest" else ""
+        warn(f"The pins are not complete. Go on with --min-seq {result.next_min_seq}{paging}.")
 
 
 def _print_explanation(pack: Pack) -> None:

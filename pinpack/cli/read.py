@@ -39,6 +39,7 @@ from pinpack.ledger.lineage import Lineage
 RecordArgument = Annotated[
     str, Argument(help="A key, a file's path or its end, a commit's hash, or with --pack a citation's number.")
 ]
+OwnRunOption = Annotated[str | None, Option(metavar="NAME", help="Prefer this run's own key to the shared one.")]
 PackOption = Annotated[str | None, Option("--pack", metavar="PACK_ID", help="The pack that has the citation.")]
 
 _SEARCH_PREVIEW_CHARS = 240
@@ -108,6 +109,7 @@ def _print_search_result(item: pinpack.Item) -> None:
 def get(
     key: RecordArgument,
     pack_id: PackOption = None,
+    run: OwnRunOption = None,
     lines: Annotated[str | None, Option(metavar="FIRST-LAST", help="Only these lines, or this one.")] = None,
     symbol: Annotated[str | None, Option(metavar="NAME", help="Only this definition, or this heading's text.")] = None,
     caller: AsOption = None,
@@ -117,7 +119,7 @@ def get(
 ) -> None:
     """Print the current version of a record, or the one that a pack cited."""
     with opened(store, caller, groups) as handle:
-        record = handle.get(key, pack=pack_id, lines=lines, symbol=symbol)
+        record = handle.get(key, pack=pack_id, run=run, lines=lines, symbol=symbol)
     is_as_asked = record.key == key and not record.lines and pack_id is None
     if not as_json and not is_as_asked:
         warn(_provenance_text(record))
@@ -135,6 +137,7 @@ def _provenance_text(record: pinpack.Record) -> str:
 def history(
     key: RecordArgument,
     pack_id: PackOption = None,
+    run: OwnRunOption = None,
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -142,7 +145,7 @@ def history(
 ) -> None:
     """Print every version of a key, oldest first."""
     with opened(store, caller, groups) as handle:
-        records = handle.history(key, pack=pack_id)
+        records = handle.history(key, pack=pack_id, run=run)
     say_result(records, "\n".join(map(_version_text, records)), as_json=as_json)
 
 
@@ -158,6 +161,7 @@ def _version_text(record: pinpack.Record) -> str:
 def why(
     key: RecordArgument,
     pack_id: PackOption = None,
+    run: OwnRunOption = None,
     symbol: Annotated[str | None, Option(metavar="NAME", help="Only the commits that changed this definition.")] = None,
     caller: AsOption = None,
     groups: GroupsOption = None,
@@ -166,7 +170,7 @@ def why(
 ) -> None:
     """Print the records that led to this one, and those that came of it."""
     with opened(store, caller, groups) as handle:
-        lineage = handle.why(key, pack=pack_id, symbol=symbol)
+        lineage = handle.why(key, pack=pack_id, run=run, symbol=symbol)
     say_result(lineage, _lineage_text(lineage), as_json=as_json)
 
 

@@ -8,6 +8,7 @@ from typer import Option
 
 from pinpack.cli.app import (
     GroupsOption,
+    MarginOption,
     ModelOption,
     RerankerOption,
     StoreOption,
@@ -16,7 +17,7 @@ from pinpack.cli.app import (
     opened,
 )
 from pinpack.cli.output import say
-from pinpack.core.defaults import DEFAULT_STORE
+from pinpack.core.defaults import DEFAULT_STORE, MCP_RESULT_BYTES
 from pinpack.core.errors import InvalidInput
 from pinpack.maintenance.resident import IDLE_SECONDS, start_resident, stop_resident
 
@@ -30,6 +31,8 @@ def mcp(
     run: Annotated[str | None, Option(metavar="NAME", help="The run of all its packs and writes.")] = None,
     read_only: Annotated[bool, Option("--read-only", help="Leave out the tools write and forget.")] = False,
     trusted: Annotated[bool, Option("--trusted", help="Let it write and change standing records.")] = False,
+    max_bytes: Annotated[int, Option(help="The most that the client shows of a result.")] = MCP_RESULT_BYTES,
+    margin: MarginOption = None,
     model: ModelOption = None,
     reranker: RerankerOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -41,7 +44,16 @@ def mcp(
     if name is None and "://" not in store:
         raise InvalidInput("A model acts as a named agent. Name it, as in --as researcher.")
     with opened(store, create=not read_only, model=model, reranker=reranker) as handle:
-        agent = agent_on(handle, name, names(groups) or (), run, read_only=read_only, trusted=trusted)
+        agent = agent_on(
+            handle,
+            name,
+            names(groups) or (),
+            run,
+            read_only=read_only,
+            trusted=trusted,
+            max_bytes=max_bytes,
+            margin=margin or 0.0,
+        )
         serve_stdio(agent)
 
 

@@ -34,6 +34,10 @@ from pinpack.store.write import decision_text
 # A resident that is started for a scrub stays this long after it, since erasures often come in a row.
 _SCRUBBER_IDLE_SECONDS = 5
 
+RunPrivateOption = Annotated[
+    bool | None, Option("--run-private/--no-run-private", help="Keep the key for its run, apart from other runs'.")
+]
+
 
 @app.command()
 def write(
@@ -56,6 +60,7 @@ def write(
     derived_from: Annotated[list[str] | None, Option(metavar="KEY", help="What it rests on. Repeatable.")] = None,
     replaces: Annotated[list[str] | None, Option(metavar="KEY", help="What it makes outdated. Repeatable.")] = None,
     mentions: Annotated[list[str] | None, Option(metavar="KEY", help="What else it is about. Repeatable.")] = None,
+    run_private: RunPrivateOption = None,
     wait: WaitOption = True,
     model: ModelOption = None,
     caller: AsOption = None,
@@ -86,6 +91,7 @@ def write(
         "derived_from": derived_from,
         "replaces": replaces,
         "mentions": mentions,
+        "run_private": run_private,
     }
     draft_from(fields)  # Checked before the store is opened, so that a mistake doesn't leave an empty one behind.
     with opened(store, caller, groups, create=True, model=model) as handle:
@@ -133,6 +139,7 @@ def decide(
     run: Annotated[str | None, Option(help="The task that it belongs to.")] = None,
     derived_from: Annotated[list[str] | None, Option(metavar="KEY", help="What it rests on. Repeatable.")] = None,
     readers: ReadersOption = None,
+    run_private: RunPrivateOption = None,
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -143,7 +150,14 @@ def decide(
     decision_text(chosen, why, options)  # Checked before the store is opened, so that a mistake makes none.
     with opened(store, caller, groups, create=True) as handle:
         receipt = handle.decide(
-            chosen, why=why, rejected=options, key=key, run=run, derived_from=derived_from, readers=names(readers)
+            chosen,
+            why=why,
+            rejected=options,
+            key=key,
+            run=run,
+            derived_from=derived_from,
+            readers=names(readers),
+            run_private=run_private,
         )
     print_receipt(receipt, as_json=as_json)
 

@@ -20,9 +20,10 @@
 - `paragraphs`: prose as headings, paragraphs, items, rows and fenced code.
 - `processes`: which processes hold a lock on a file, and whether they are running.
 - `records`: a record's fields, as a draft going in and as a record coming out.
-- `reserved_keys`: the keys that the store makes itself, for quarantine, scratch and writes without a key.
+- `reserved_keys`: the keys that the store makes itself, for quarantine, scratch, runs and writes without a key.
 - `retry`: the back-off between the tries of a request.
 - `rules`: the owner's rules, and matching them against a record.
+- `sessions`: the keys of coding agents' turns, and who may speak in a prompt.
 - `settings`: the environment variables, read into one value.
 - `snapshot`: the state of a store that a pack can be replayed at.
 - `source_code`: what a line of source code defines or calls.

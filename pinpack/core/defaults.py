@@ -5,5 +5,8 @@ from typing import Literal
 DEFAULT_STORE = ".pinpack"
 DEFAULT_BUDGET = 4000
 MAX_QUERY_CHARS = 100_000
+MAX_FILES_ABOUT = 20
+MCP_RESULT_BYTES = 10_000
+"""With some models, Codex cuts the middle out of a longer result. Other clients show more."""
 
-Overflow = Literal["error", "page"]
+Overflow = Literal["error", "page", "newest"]

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from pinpack.core import times
 from pinpack.core.errors import InvalidInput
-from pinpack.core.key_patterns import check_patterns
+from pinpack.core.key_patterns import check_patterns, matching
+from pinpack.core.records import Record
+from pinpack.core.rules import AccessLabel
 from pinpack.core.validation import check_kind, check_names
 
 
@@ -63,3 +65,30 @@ def filters_from(keywords: Mapping[str, Any]) -> Filters:
         since, until = keywords["since"], keywords["until"]
         raise InvalidInput(f"since ({since}) is later than until ({until}), so nothing could match. Swap them.")
     return filters
+
+
+def fields_pass(record: Record | AccessLabel, filters: Filters) -> bool:
+    """Whether the source, the kind and the author pass. Retrieval applies the same filters to whole columns."""
+    for name, field in FIELD_FILTERS.items():
+        wanted = getattr(filters, name)
+        if wanted is not None and getattr(record, field) not in wanted:
+            return False
+    return all(
+        getattr(record, field) not in (getattr(filters, name) or ()) for name, field in EXCLUDING_FILTERS.items()
+    )
+
+
+def passes(record: Record, filters: Filters) -> bool:
+    """Whether one record passes all the filters."""
+
+    def matches(patterns: tuple[str, ...]) -> bool:
+        return bool(matching(patterns, [record.key], [record.source]))
+
+    time = times.to_micros(record.time)
+    if filters.since is not None and time < filters.since:
+        return False
+    if any(bound is not None and time > bound for bound in (filters.until, filters.as_of)):
+        return False
+    if filters.keys is not None and not matches(filters.keys):
+        return False
+    return fields_pass(record, filters) and not matches(filters.exclude_keys or ())

@@ -46,6 +46,8 @@ class Trait(IntFlag):
     ASKS = 1
     FIRST_PERSON = 2
     TELLS_TIME = 4
+    ROUTINE = 8
+    """The chunk is of a tool's output, and has only lines whose pattern recurs there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +97,8 @@ class Draft:
     """A hash of the lines for the same key that came before this one in its log."""
     spans: tuple[Span, ...] = ()
     links: tuple[Link, ...] = ()
+    run_private: bool | None = None
+    """Whether the key is the run's own. None: it is if the run has such a key already."""
 
 
 # The two lists below name the fields of `Draft` that have code of their own. Every other field is plain.
@@ -112,6 +116,7 @@ _INTERPRETED_FIELDS = (
     "expect_version",
     "idempotency_key",
     "ttl",
+    "run_private",
 )
 
 CALLER_FIELDS = tuple(field.name for field in fields(Draft) if field.name not in _INGEST_FIELDS)
@@ -188,6 +193,15 @@ class Record:
     """If `get` was asked for a part: the first and the last line of each stretch that `text` holds."""
     symbol: str | None = None
     """If `get` was asked for a symbol: its name in full."""
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A page of current records."""
+
+    records: list[Record]
+    next_cursor: str | None
+    """The `cursor` of the next page, or None if this is the last."""
 
 
 def searched_text(context: str, text: str) -> str:

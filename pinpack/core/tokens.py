@@ -1,6 +1,5 @@
 """Counting in o200k_base, which sizes chunks and is the default measure of a budget."""
 
-import math
 import sys
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,6 +11,9 @@ from pinpack.core.errors import InvalidInput
 Tokenizer = Callable[[str], int]
 
 BYTES_PER_TOKEN = 4
+"""What clients assume when they guess tokens from a text's size."""
+MOST_CHARS_PER_TOKEN = 16
+"""Only this much of a text is counted for each token that it may take, so a huge one costs no more than a small one."""
 
 
 @lru_cache(maxsize=2)  # A pack is counted to see that it fits, and again for its result.
@@ -23,17 +25,12 @@ def count_tokens(text: str) -> int:
     return int(tokens)
 
 
-def tokens_or_size(text: str) -> int:
-    """A count that also satisfies a reader who guesses tokens from a text's size."""
-    size = len(text.encode(errors="replace"))
-    return max(count_tokens(text), math.ceil(size / BYTES_PER_TOKEN))
-
-
-TOKENIZERS: dict[str, Tokenizer] = {tokens_or_size.__name__: tokens_or_size}
-"""Those that one process can name to another."""
+def size_in_bytes(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def checked_tokenizer(tokenizer: Tokenizer) -> Tokenizer:
-    if not callable(tokenizer) or not isinstance(tokenizer("a"), int):
+    """It is not called here, since a call may cost a request."""
+    if not callable(tokenizer):
         raise InvalidInput("tokenizer must give the number of tokens in a text, as in lambda text: len(encode(text)).")
     return tokenizer

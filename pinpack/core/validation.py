@@ -21,6 +21,7 @@ MAX_NAME_CHARS = 2_000
 WRITE_FIELDS = (*CALLER_FIELDS, *EXPLICIT)
 """The keywords of a write."""
 
+_LARGEST_MARGIN = 0.9
 _FREE_TEXT_FIELDS = ("title", "url")
 """These are tidied into one line, where a name with a line break is refused."""
 _NAME_FIELDS = tuple(
@@ -102,6 +103,20 @@ def check_count(value: object, field: str, least: int, most: int = 2**62) -> int
     return value
 
 
+def check_flag(value: object, field: str) -> bool:
+    if not isinstance(value, bool | None):
+        raise InvalidInput(f"{field} must be true or false; got {value!r}.")
+    return bool(value)
+
+
+def check_margin(value: object, field: str) -> float:
+    if not isinstance(value, int | float) or isinstance(value, bool) or not 0 <= value <= _LARGEST_MARGIN:
+        raise InvalidInput(
+            f"{field} is the share of the budget to leave unused, from 0 to {_LARGEST_MARGIN}; got {value!r}."
+        )
+    return float(value)
+
+
 def check_share(value: object, field: str) -> float:
     if not isinstance(value, int | float) or isinstance(value, bool) or not 0 <= value <= 1:
         raise InvalidInput(f"{field} must be a number from 0 to 1; got {value!r}.")
@@ -143,8 +158,10 @@ def checked_draft(draft: Draft) -> Draft:
         check_kind(draft.kind)
     if draft.readers is not None:
         fields["readers"] = check_members(draft.readers, "readers")
-    if not isinstance(draft.standing, bool | None):
-        raise InvalidInput(f"standing must be true or false; got {draft.standing!r}.")
+    for name in ("standing", "run_private"):
+        check_flag(getattr(draft, name), name)
+    if draft.run_private and (draft.key is None or draft.run is None):
+        raise InvalidInput("run_private keeps a key for one run. Give both the key and the run.")
     if draft.expect_version is not None:
         check_count(draft.expect_version, "expect_version", 0)
         if draft.key is None:

@@ -16,5 +16,6 @@
 - `prompt_cache`: what packs cost under a simulated prompt cache.
 - `bench`: speed, beside that of Pinpack's peers.
 - `coordination`: the promises, while many processes share a store and are killed.
+- `handoff`: whether agents keep up with each other over MCP, and at what cost.
 - `big_mailbox`: peak memory while a large mailbox is ingested.
 """

@@ -9,6 +9,7 @@
 - `index_feed`: what the index reads from the ledger, and the vectors that the ledger keeps for it.
 - `ledger`: opening a ledger, its state and rules, and its transactions.
 - `lineage`: walking a record's links, for `why`.
+- `listing`: pages of current records, and the sources and runs in use.
 - `lookup`: the key that a path or a commit's hash stands for.
 - `postings`: the tables that stand in for the catalog when the index is on a server.
 - `quoted_mail`: finding the quotes in a mail that repeat an earlier mail.

@@ -17,10 +17,14 @@ from pinpack.core.reserved_keys import (
     QUARANTINE_PREFIX,
     QUARANTINE_REASON,
     intended_key,
+    is_run_key,
     keyless_key,
     quarantine_key,
+    run_key,
+    without_run,
 )
 from pinpack.core.rules import AccessLabel, Rules
+from pinpack.core.validation import check_name
 from pinpack.ledger.db.protocol import Transaction, placeholders, select_number
 from pinpack.ledger.quoted_mail import note_echoes
 from pinpack.ledger.rights import INGESTED_MODES, require_changeable, require_no_lockout, require_writer
@@ -99,6 +103,7 @@ class Appender:
 
     def append(self, entry: Entry) -> Receipt:
         self._authorise(entry.draft)
+        entry = replace(entry, draft=self._within_its_run(entry.draft))
         idempotency = self._idempotency_of(entry.draft)
         earlier_receipt = self._earlier_receipt(idempotency, entry.draft)
         if earlier_receipt:
@@ -175,13 +180,33 @@ class Appender:
         if row is None:
             return None
         seq, key, version, outcome, reason, text = row
-        if text.decode() != draft.text or draft.key not in (None, intended_key(key)):
+        is_same_key = not draft.key or without_run(draft.key, draft.run) == without_run(intended_key(key), draft.run)
+        if text.decode() != draft.text or not is_same_key:
             raise InvalidInput(
                 f"The idempotency_key {draft.idempotency_key!r} was used for another write. Give each write its own."
             )
         return _receipt(seq, key, version, outcome, reason)
 
     # Step 2: resolve defaults.
+
+    def _within_its_run(self, draft: Draft) -> Draft:
+        """Once a run has a key of its own, that is what the name means in its writes, and in their links."""
+        run = draft.run
+        if run is None or draft.mode == "mirror":
+            return draft
+
+        def meant(key: str) -> str:
+            own = run_key(key, run)
+            return own if current_row(self.transaction, own) else key
+
+        key = draft.key
+        if key and draft.run_private is not False:
+            key = check_name(run_key(key, run), "The key with its run") if draft.run_private else meant(key)
+        links = [
+            replace(link, name=KEY + meant(link.name.removeprefix(KEY))) if link.name.startswith(KEY) else link
+            for link in draft.links
+        ]
+        return replace(draft, key=key, links=tuple(links))
 
     def _resolve_defaults(self, draft: Draft) -> _Resolved:
         default_author = self._caller.name if draft.mode == "write" else UNKNOWN_AUTHOR
@@ -194,6 +219,8 @@ class Appender:
         current = current_row(self.transaction, key)
         if current:
             require_changeable(self._caller, self.rules, current, by_ingest=draft.mode != "write")
+            if is_run_key(key, current.run) and draft.run != current.run:
+                raise Forbidden(f"The key {key!r} is private to the run {current.run!r}. Write it within that run.")
         if self._caller.trust == UNTRUSTED:
             draft, key, current = self._divert_to_quarantine(draft, key, current, written)
         rival = None

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from pinpack.core.errors import InvalidInput, NotFound
+from pinpack.core.key_patterns import path_of
 from pinpack.core.links import (
     CHANGES,
     DEFINITION,
@@ -16,6 +17,7 @@ from pinpack.core.links import (
     REPLACES,
     definition_link,
     describe_link,
+    file_names,
     linked_records,
 )
 from pinpack.core.records import Record
@@ -30,6 +32,9 @@ _MOST_EDGES_FROM_START = _MOST_EDGES // 2
 """The start's own links leave room for the records behind them."""
 _MOST_BEARERS_AT_START = 10_000
 """A file that was asked about keeps its commits, however many they are."""
+_KINDS_OF_REASONS = ("decision", "goal", "fact", "ticket", "mail")
+_KINDS_THAT_LEAD_TO_DECISIONS = ("commit", "ticket")
+_MOST_LEADS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +83,38 @@ def lineage_of(ledger: ReadTransaction, start: Record, symbol: str | None = None
     return Lineage(start.key, records, walk.edges, walk.chains(), walk.is_complete, symbol)
 
 
+def reasons_for(ledger: ReadTransaction, path: str) -> list[Record]:
+    """What says why a file is as it is, without its text: decisions first, and the newest first.
+
+    These are the records that name the file, and the decisions that are linked to its commits or to such records.
+    The file itself need not be in the store.
+    """
+    names = {KEY + path}
+    for name in file_names(path):
+        files = [record for record, relation in _bearers(ledger, name) if relation == IS]
+        own_files = [file for file in files if f"/{path}".endswith("/" + path_of(file.key, file.source))]
+        for file in own_files:
+            names.update((KEY + file.key, file_names(file.key)[0]))
+        if len(own_files) == len(files):  # A name that another file goes by may mean that one.
+            names.add(name)
+    naming = {record.key: record for name in names for record, relation in _bearers(ledger, name) if relation != IS}
+    newest_first = sorted(naming.values(), key=_age_and_key, reverse=True)
+
+    reasons = {record.key: record for record in newest_first if record.kind in _KINDS_OF_REASONS}
+    leads = [record for record in newest_first if record.kind in _KINDS_THAT_LEAD_TO_DECISIONS]
+    for lead in leads[:_MOST_LEADS]:
+        for neighbour in _neighbours(ledger, lead, MOST_BEARERS):
+            record = neighbour.record
+            # A decision's own file may be one of many that a commit changed.
+            if record.kind == "decision" and record.status in IN_FORCE and neighbour.our_relation != CHANGES:
+                reasons[record.key] = record
+    return sorted(reasons.values(), key=lambda record: (record.kind == "decision", *_age_and_key(record)), reverse=True)
+
+
+def _age_and_key(record: Record) -> tuple[datetime, str]:
+    return record.time, record.key
+
+
 class _Walk:
     """A breadth-first walk along links. Records are known by their keys."""
 
@@ -108,7 +145,7 @@ class _Walk:
         return chains
 
     def _visit(self, near: Record, neighbours: list[_Neighbour], most_edges: int) -> None:
-        neighbours.sort(key=lambda neighbour: (neighbour.record.time, neighbour.record.key), reverse=True)
+        neighbours.sort(key=lambda neighbour: _age_and_key(neighbour.record), reverse=True)
         for neighbour in neighbours:
             if neighbour.record.key in self.records or self._is_off_topic(near, neighbour):
                 continue

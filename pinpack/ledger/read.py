@@ -11,7 +11,7 @@ from pinpack.core.records import Chunk, Record
 from pinpack.core.rules import Rules
 from pinpack.core.visibility import IN_FORCE, outdates
 from pinpack.ledger.db.protocol import Row, Transaction, select_in
-from pinpack.ledger.rows import COLUMNS, RecordRow
+from pinpack.ledger.rows import COLUMNS, LATEST, RecordRow
 from pinpack.ledger.versions import current_row, leading_row, settled_seq, versions_of
 
 _LAST_SEQ = "(SELECT max(seq) FROM records c WHERE c.key = r.key)"
@@ -25,6 +25,8 @@ _STANDING_KEYS = (
 )
 _MAY_BE_IN_FORCE = "outcome IN ('won', 'contested')"
 _PAGE_ROWS = 200
+_FIRST_PAGE_ROWS = 8
+_LARGEST_PAGE_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,39 @@ class ReadTransaction:
             return list(islice(self._scan(after_seq + 1, "true"), limit))
         return list(islice(self._scan(after_seq + 1, "run = ?", run), limit))
 
-    def pins(self, min_seq: int, run: str | None) -> Iterator[Record]:
-        """The unexpired records from `min_seq` on, in order."""
-        unexpired = "(valid_until IS NULL OR valid_until > ?)"
-        if run is None:
-            return self._scan(min_seq, unexpired, self.instant_micros)
-        return self._scan(min_seq, f"{unexpired} AND run = ?", self.instant_micros, run)
+    def pins(
+        self, min_seq: int, run: str | None, *, ingested: bool = True, newest_first: bool = False, text: bool = True
+    ) -> Iterator[Record]:
+        """The unexpired records from `min_seq` on, in the order of `seq`."""
+        condition = "(valid_until IS NULL OR valid_until > ?)"
+        values: list[object] = [self.instant_micros]
+        if run is not None:
+            condition += " AND run = ?"
+            values.append(run)
+        if not ingested:
+            condition += " AND mode NOT IN ('mirror', 'log')"
+        return self._scan(min_seq, condition, *values, newest_first=newest_first, text=text)
+
+    def by_time(
+        self, condition: str, values: Sequence[object], *, newest_first: bool, past: tuple[int, int] | None = None
+    ) -> Iterator[Record]:
+        """The records in force that meet a condition, without their text. `past` is a time and `seq` to go on from."""
+        comparison, direction = ("<", "DESC") if newest_first else (">", "ASC")
+        # The sum keeps SQLite from choosing the index of `seq`, which has the wrong order.
+        sql = (
+            f"{_WITHOUT_TEXT} seq + 0 <= ? AND {_MAY_BE_IN_FORCE} AND {condition} AND (time, seq) {comparison} (?, ?) "
+            f"ORDER BY time {direction}, seq {direction} LIMIT ?"
+        )
+        past = past or ((LATEST, 0) if newest_first else (-LATEST, 0))
+        page_rows = _FIRST_PAGE_ROWS
+        while True:
+            rows = self.transaction.execute(sql, (self.head_seq, *values, *past, page_rows)).fetchall()
+            yield from (record for record in self._readable_records(rows) if record.status in IN_FORCE)
+            if len(rows) < page_rows:
+                return
+            last = RecordRow._make(rows[-1][:-2])
+            past = last.time, last.seq
+            page_rows = min(page_rows * _FIRST_PAGE_ROWS, _LARGEST_PAGE_ROWS)
 
     def standing(self, run: str | None) -> list[Record]:
         """The current standing records of the whole store and of `run`."""
@@ -120,15 +149,23 @@ class ReadTransaction:
         sql = "SELECT coalesce(sum(tokens), 0) FROM chunks WHERE seq IN ({})"
         return sum(int(tokens) for (tokens,) in select_in(self.transaction, sql, list(set(seqs))))
 
-    def _scan(self, min_seq: int, condition: str, *values: object) -> Iterator[Record]:
+    def _scan(
+        self, min_seq: int, condition: str, *values: object, newest_first: bool = False, text: bool = True
+    ) -> Iterator[Record]:
         """The records from `min_seq` on. They are read a page at a time, since the caller may stop early."""
-        sql = f"{_WITH_TEXT} seq BETWEEN ? AND ? AND {condition} ORDER BY seq LIMIT {_PAGE_ROWS}"
-        while min_seq <= self.head_seq:
-            rows = self.transaction.execute(sql, (min_seq, self.head_seq, *values)).fetchall()
+        select = _WITH_TEXT if text else _WITHOUT_TEXT
+        order = "seq DESC" if newest_first else "seq"
+        sql = f"{select} seq BETWEEN ? AND ? AND {condition} ORDER BY {order} LIMIT {_PAGE_ROWS}"
+        max_seq = self.head_seq
+        while min_seq <= max_seq:
+            rows = self.transaction.execute(sql, (min_seq, max_seq, *values)).fetchall()
             yield from self._readable_records(rows)
             if len(rows) < _PAGE_ROWS:
                 return
-            min_seq = rows[-1][0] + 1
+            if newest_first:
+                max_seq = rows[-1][0] - 1
+            else:
+                min_seq = rows[-1][0] + 1
 
     def _select(self, condition: str, *values: object) -> list[Record]:
         return self._readable_records(self.transaction.execute(_WITH_TEXT + condition, values).fetchall())

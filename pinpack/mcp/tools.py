@@ -1,5 +1,8 @@
 """The tools. A class's fields are its arguments, and its docstring is what the model reads about it."""
 
+import math
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct
@@ -8,14 +11,22 @@ from msgspec.structs import asdict
 from pinpack.core.defaults import DEFAULT_BUDGET, Overflow
 from pinpack.core.errors import BudgetTooSmall, NotFound
 from pinpack.core.records import KINDS
+from pinpack.core.reserved_keys import run_key
+from pinpack.ledger.listing import Order
 from pinpack.mcp import results
 from pinpack.mcp.agent import Agent
+from pinpack.packer import pack as packer
 from pinpack.packing.request import MAX_BUDGET
 
 _LEAST_BUDGET = 100
 
 Budget = Annotated[
-    int, Meta(ge=_LEAST_BUDGET, le=MAX_BUDGET, description="The most tokens that the whole result may take.")
+    int,
+    Meta(
+        ge=_LEAST_BUDGET,
+        le=MAX_BUDGET,
+        description="The most tokens that the whole result may take. It also keeps to what your client shows.",
+    ),
 ]
 Key = Annotated[str, Meta(description="The record's key, as search or write gave it.")]
 Name = Annotated[
@@ -33,6 +44,11 @@ class Tool(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def answer(self, agent: Agent) -> str:
         raise NotImplementedError
+
+    @classmethod
+    def unusable_arguments(cls, agent: Agent) -> set[str]:
+        """These are not offered to the agent. One that gives them all the same is answered as before."""
+        return {"run"} if agent.run else set()
 
     def _arguments_except(self, *left_out: str) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in left_out}
@@ -55,24 +71,32 @@ class Filtered(Tool, kw_only=True):
     exclude_sources: Annotated[list[str] | None, Meta(description="Leave out these sources.")] = None
 
 
+def _require_known_sources(agent: Agent, sources: list[str] | None) -> None:
+    """A misspelt source would otherwise look like a store that has no answer."""
+    for source in sources or ():
+        if not agent.store.list_records(sources=[source], limit=1).records:
+            known = results.names_text(agent.store.overview().sources)
+            raise NotFound(f"There is no source {source!r}. The sources are: {known}.")
+
+
 class Pack(Filtered, kw_only=True):
     """Get the context for a task or a question from the team's shared memory: one cited block of text, within a
-    token budget. Start here. It holds the team's standing goals and rules, every record from min_seq on in full
-    ("pinned"), and the passages that best match the query.
+    token budget. Start here. It holds the team's standing goals and rules, the newest work of your run ("pinned"),
+    and the passages that best match the query.
 
-    The last line has pack_id, for after and get; head_seq, the newest write; and next_min_seq. Pass that as min_seq
-    next time to miss nothing that others write meanwhile. complete=false means that pinned text was left out: call
-    again with min_seq=next_min_seq, and read a record that is marked as cut with get.
+    The last line has pack_id, for after and get; head_seq, the newest write; and next_min_seq. complete=false means
+    that older pinned records were left out, or a long one was cut. Ask for what you need by subject, read one with get,
+    or page through them with min_seq=next_min_seq and overflow="page".
     """
 
     title = "Get context"
-    query: Annotated[str, Meta(description="What you need to know, in plain words. Empty: no search.")] = ""
+    query: Annotated[str, Meta(description="What you need to know, in plain words. Empty: only what is new.")] = ""
     budget: Budget = DEFAULT_BUDGET
     min_seq: Annotated[
         int | None,
-        Meta(description="Include every record with this seq or a later one, whatever the query and the filters."),
+        Meta(description="Pin every record with this seq or a later one, whatever the query and the filters."),
     ] = None
-    run: Annotated[str | None, Meta(description="Pin only this task's records. The search still covers all.")] = None
+    run: Annotated[str | None, Meta(description="Pin this task's records. The search still covers all.")] = None
     after: Annotated[
         str | None,
         Meta(
@@ -81,24 +105,60 @@ class Pack(Filtered, kw_only=True):
         ),
     ] = None
     overflow: Annotated[
-        Overflow, Meta(description="If the pinned records don't fit: fail, or return a page of the oldest.")
-    ] = "error"
+        Overflow | None,
+        Meta(
+            description="If the pinned records don't fit: keep the newest (the default), page from the oldest, or fail."
+        ),
+    ] = None
+    conversation: Annotated[
+        str | None,
+        Meta(
+            description="A name of your choice. Each pack under it holds only what the earlier ones didn't, as with "
+            "after. If the last line's follows= is a pack that you don't have, call again with afresh."
+        ),
+    ] = None
+    afresh: Annotated[
+        bool, Meta(description="Start the conversation again, because its earlier packs are not in your context.")
+    ] = False
 
     def answer(self, agent: Agent) -> str:
-        run = agent.run_for(self.run)
-        pack_budget = self.budget - results.STATE_TOKENS
+        _require_known_sources(agent, self.sources)
+        room = agent.room(self.budget)
+        last_line_tokens = results.STATE_TOKENS + (results.FOLLOWS_TOKENS if self.conversation else 0)
+        tokens = max(room.tokens - last_line_tokens, 1)
         try:
-            pack = agent.store.pack(**self._arguments_except("run", "budget"), run=run, budget=pack_budget)
+            pack = self._pack(agent, tokens)
         except BudgetTooSmall as error:
-            needed = error.needed + results.STATE_TOKENS
+            needed = math.ceil((error.needed + last_line_tokens) / (1 - agent.margin))
             remedy = f"Raise budget to {needed}"
             if self.overflow == "error":
-                remedy += ', raise min_seq, pin one run only with run=, or use overflow="page"'
+                remedy += ", raise min_seq, or leave overflow out"
             raise BudgetTooSmall(
                 f"What this pack must hold takes {needed:,} tokens, and the budget is {self.budget:,}. {remedy}.",
                 needed,
             ) from error
-        return results.pack_text(pack)
+        return results.pack_text(pack, in_conversation=self.conversation is not None)
+
+    def _pack(self, agent: Agent, tokens: int) -> packer.Pack:
+        run = agent.run_for(self.run)
+        options: dict[str, Any] = self._arguments_except("overflow") | {"run": run, "budget": tokens}
+        options["max_bytes"] = agent.max_bytes - results.STATE_BYTES
+        names_its_pins = self.min_seq is not None or self.after is not None
+        if not names_its_pins and self.overflow in (None, "newest"):
+            if run and not self.conversation:
+                options["min_seq"] = 1
+            options["skip_pins"] = ["prompts"] if run else ["prompts", "ingested"]
+
+        make = partial(agent.store.pack, **options)
+        # The pins that a call has asked for come whole if they can, even if they leave no room for the query.
+        overflow = self.overflow or ("error" if names_its_pins else "newest")
+        try:
+            return make(overflow=overflow)
+        except BudgetTooSmall as error:
+            is_beyond_the_client = error.needed <= tokens
+            if overflow != "error" or (self.overflow and not is_beyond_the_client):
+                raise
+            return make(overflow="page" if self.overflow else "newest")
 
 
 class Write(Tool, kw_only=True):
@@ -106,7 +166,7 @@ class Write(Tool, kw_only=True):
     Write one thing a call, in words that make sense without your conversation.
 
     Give a key to anything that may change: writing the key again replaces it, and keeps the old version in its
-    history. The result has the record's seq. Hand that to another agent as min_seq, and it is sure to see the record.
+    history. The result has the record's seq. An agent that passes it as min_seq is sure to see the record.
     """
 
     title = "Save a record"
@@ -117,6 +177,9 @@ class Write(Tool, kw_only=True):
         str | None, Meta(description="Such as decision or goal. By default fact with a key, and event without.")
     ] = None
     run: Run = None
+    run_private: Annotated[
+        bool | None, Meta(description="Keep the key for this run, so that each run has its own plan or status.")
+    ] = None
     time: Annotated[str | None, Meta(description="When it happened, in ISO 8601, if that was not just now.")] = None
     ttl: Annotated[
         str | None,
@@ -136,9 +199,11 @@ class Write(Tool, kw_only=True):
     idempotency_key: Annotated[
         str | None, Meta(description="Any unique string. A retry with the same one is not stored twice.")
     ] = None
-    standing: Annotated[
-        bool | None, Meta(description="Put it at the top of every pack, as a goal or a rule. Trusted agents only.")
-    ] = None
+    standing: Annotated[bool | None, Meta(description="Put it at the top of every pack, as a goal or a rule.")] = None
+
+    @classmethod
+    def unusable_arguments(cls, agent: Agent) -> set[str]:
+        return super().unusable_arguments(agent) | (set() if agent.is_trusted else {"standing"})
 
     def answer(self, agent: Agent) -> str:
         receipt = agent.store.write(**self._arguments_except("run"), run=agent.run_for(self.run))
@@ -156,9 +221,43 @@ class Search(Filtered, kw_only=True):
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
+        _require_known_sources(agent, self.sources)
         # One item more than the limit shows whether more records match.
         items = agent.store.search(**self._arguments_except("limit", "budget"), limit=self.limit + 1)
-        return results.search_text(items[: self.limit], len(items) > self.limit, self.budget)
+        return results.search_text(items[: self.limit], len(items) > self.limit, agent.room(self.budget))
+
+
+class List(Tool, kw_only=True):
+    """Find out what there is. With no filter: the sources, the runs, and the newest keys, each with the start of its
+    text. Read one in full with get.
+    """
+
+    title = "List sources, runs and keys"
+    prefix: Annotated[str | None, Meta(description="Only keys that begin with this, such as billing/.")] = None
+    sources: Annotated[list[str] | None, Meta(description="Only records from these sources.")] = None
+    kinds: Annotated[list[str] | None, Meta(description=f"Only these kinds: {', '.join(KINDS)}.")] = None
+    authors: Annotated[list[str] | None, Meta(description="Only records by these authors.")] = None
+    run: Annotated[str | None, Meta(description="Only this run's records.")] = None
+    thread: Annotated[str | None, Meta(description="Only this thread's records.")] = None
+    since: Annotated[str | None, Meta(description="Only from this ISO 8601 date or time on.")] = None
+    until: Annotated[str | None, Meta(description="Only up to this ISO 8601 date or time.")] = None
+    only_named: Annotated[bool, Meta(description="False: also list what was written without a key.")] = True
+    order: Annotated[Order, Meta(description="Which come first.")] = "newest"
+    cursor: Annotated[str | None, Meta(description="Where to go on, as the last line gave it.")] = None
+    limit: Annotated[int, Meta(ge=1, le=200, description="The most records to list.")] = 30
+    budget: Budget = DEFAULT_BUDGET
+
+    @classmethod
+    def unusable_arguments(cls, agent: Agent) -> set[str]:
+        """Here `run` only selects, and an agent may read of any run."""
+        return set()
+
+    def answer(self, agent: Agent) -> str:
+        _require_known_sources(agent, self.sources)
+        listing = agent.store.list_records(**self._arguments_except("budget"))
+        is_unfiltered = not any(self._arguments_except("only_named", "order", "limit", "budget").values())
+        overview = agent.store.overview() if is_unfiltered else None
+        return results.list_text(listing, overview, agent.room(self.budget))
 
 
 class Get(Tool, kw_only=True):
@@ -175,8 +274,8 @@ class Get(Tool, kw_only=True):
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
-        record = agent.store.get(**self._arguments_except("offset", "budget"))
-        return results.record_text(record, self.offset, self.budget)
+        record = agent.store.get(**self._arguments_except("offset", "budget"), run=agent.run)
+        return results.record_text(record, self.offset, agent.room(self.budget))
 
 
 class History(Tool, kw_only=True):
@@ -190,11 +289,11 @@ class History(Tool, kw_only=True):
 
     def answer(self, agent: Agent) -> str:
         before = self.before_version
-        history = agent.store.history(self.key, pack=self.pack)
+        history = agent.store.history(self.key, pack=self.pack, run=agent.run)
         records = [record for record in history if before is None or record.version < before]
         if not records:
             raise NotFound(f"The key {self.key!r} has no version before {before}. Leave before_version out.")
-        return results.history_text(records[::-1], self.budget)
+        return results.history_text(records[::-1], agent.room(self.budget))
 
 
 class Why(Tool, kw_only=True):
@@ -209,7 +308,8 @@ class Why(Tool, kw_only=True):
     budget: Budget = DEFAULT_BUDGET
 
     def answer(self, agent: Agent) -> str:
-        return results.lineage_text(agent.store.why(**self._arguments_except("budget")), self.budget)
+        lineage = agent.store.why(**self._arguments_except("budget"), run=agent.run)
+        return results.lineage_text(lineage, agent.room(self.budget))
 
 
 class Forget(Tool, kw_only=True):
@@ -223,10 +323,15 @@ class Forget(Tool, kw_only=True):
     only_mine: Annotated[bool, Meta(description="Erase only the versions that you wrote.")] = False
 
     def answer(self, agent: Agent) -> str:
-        erased = agent.store.forget(self.key, author=agent.name if self.only_mine else None)
+        key = self.key
+        if agent.run:
+            with suppress(NotFound):  # The run has no key of its own by that name.
+                agent.store.history(run_key(key, agent.run))
+                key = run_key(key, agent.run)
+        erased = agent.store.forget(key, author=agent.name if self.only_mine else None)
         return f"Erased for good. Versions, with those derived from them: {erased}."
 
 
 TOOLS: dict[str, type[Tool]] = {
-    tool.__name__.lower(): tool for tool in (Pack, Write, Search, Get, History, Why, Forget)
+    tool.__name__.lower(): tool for tool in (Pack, Write, Search, List, Get, History, Why, Forget)
 }

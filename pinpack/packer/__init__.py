@@ -4,6 +4,7 @@
 - `pieces`: the values that pass between the packer's steps.
 - `notices`: what a pack says about itself and about its items.
 - `pins`: the pinned section, whole or as a page.
+- `newest_pins`: the pinned section that keeps the newest pins, and cuts long ones.
 - `fill`: which recalled pieces get the rest of the budget.
 - `repeats`: when a piece only repeats what the pack holds.
 - `order`: the order in which the recalled pieces are read.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from pinpack.core.fates import Fate
 from pinpack.core.records import Record
+from pinpack.core.tokens import count_tokens
 from pinpack.packer.fill import Fill
 from pinpack.packer.notices import STANDING_LEFT_OUT, Notice
 from pinpack.packer.order import in_reading_order
@@ -57,22 +58,28 @@ def frame_of(pins: Pins, standing: Sequence[Record], budget: Budget) -> Frame:
     return frame.with_notice(STANDING_LEFT_OUT) if len(kept) < len(unseen) else frame
 
 
+def room_beside_standing(standing: Sequence[Record], budget: Budget, earlier: Earlier) -> Budget:
+    unseen = [record for record in standing if record.seq not in earlier.leading]
+    runs = [(piece,) for piece in _standing_within_share(unseen, budget)]
+    return budget.less(render_section(runs, "standing", earlier.citations + 1).text)
+
+
 def _standing_within_share(records: Sequence[Record], budget: Budget) -> list[Piece]:
     """The oldest that fit. Neither query nor pins have a say, so the section keeps its bytes from pack to pack."""
     tokens_left = budget.tokens * STANDING_SHARE
-    chars_left = (budget.max_chars or math.inf) * STANDING_SHARE
+    size_left = (budget.max_size or math.inf) * STANDING_SHARE
     kept: list[Piece] = []
     for record in sorted(records, key=lambda record: (record.time, record.key)):
         piece = Piece(record, record.text)
         previous = kept[-1].record if kept else None
         text = render_entry(piece, "standing", len(kept) + 1, previous, note_of(piece, {}))
-        if len(text) > chars_left:
+        if budget.size(text) > size_left:
             continue
-        tokens = budget.count(text)
+        tokens = count_tokens(text)
         if tokens <= tokens_left:
             kept.append(piece)
             tokens_left -= tokens
-            chars_left -= len(text)
+            size_left -= budget.size(text)
     return kept
 
 

@@ -57,7 +57,7 @@ def by_value_per_token(odds: Sequence[float], tokens: Sequence[int], least_excer
 
 class _Cost(NamedTuple):
     tokens: int
-    chars: int
+    size: int
 
 
 class Fill:
@@ -71,9 +71,9 @@ class Fill:
         self.repeats: set[Address] = set()
         """The chunks that were passed over because the pack has their text."""
         room = room.less(TITLES["recalled"])
-        self._count = room.count
+        self._size = room.size
         self._tokens_left = room.tokens
-        self._chars_left = math.inf if room.max_chars is None else room.max_chars
+        self._size_left = math.inf if room.max_size is None else room.max_size
         self._event_tokens_left = room.tokens * room.history_share
         self._seen = SeenTexts(in_frame)
         self._text_costs: dict[Address, _Cost] = {}
@@ -95,7 +95,7 @@ class Fill:
         text_cost = self._text_cost(piece)
         cost = self._added_cost(piece, text_cost)
         is_event = piece.record.kind == "event"
-        if cost.tokens > self._tokens_left or cost.chars > self._chars_left:
+        if cost.tokens > self._tokens_left or cost.size > self._size_left:
             self._misses += 1
             # What later passages took of the room that this one couldn't use, a larger budget would take from them.
             # They go on only past one that is outsized even in brief, or if the pack would else stay empty.
@@ -134,10 +134,10 @@ class Fill:
         if any(note == also_said(other, first.names_author) for other in first.same_words):
             return
         mention = f" ({note})"
-        if self._count(mention) <= self._tokens_left and len(mention) <= self._chars_left:
+        if count_tokens(mention) <= self._tokens_left and self._size(mention) <= self._size_left:
             self.chosen[first.address] = replace(first, same_words=(*first.same_words, record))
-            self._tokens_left -= self._count(mention)
-            self._chars_left -= len(mention)
+            self._tokens_left -= count_tokens(mention)
+            self._size_left -= self._size(mention)
 
     def _take(self, piece: Piece, text_cost: _Cost, cost: _Cost) -> None:
         record = piece.record
@@ -149,23 +149,23 @@ class Fill:
         self._last_under_heading[group_of(record)] = record
         self._last_under_heading[_day_of(record)] = record
         self._tokens_left -= cost.tokens
-        self._chars_left -= cost.chars
+        self._size_left -= cost.size
         if record.kind == "event":
             self._event_tokens_left -= cost.tokens
         self._misses = 0
 
     def _text_cost(self, piece: Piece) -> _Cost:
-        tokens = piece.tokens if self._count is count_tokens and piece.tokens else self._count(piece.text)
+        tokens = piece.tokens or count_tokens(piece.text)
         ellipses = sum(piece.elided)
-        return _Cost(tokens + ellipses, len(piece.text) + 2 + 2 * ellipses)
+        return _Cost(tokens + ellipses, self._size(piece.text) + 2 + self._size(" …") * ellipses)
 
     def _added_cost(self, piece: Piece, text_cost: _Cost) -> _Cost:
         """The cost of the text and its provenance, less that of the excerpt whose place it takes."""
         paid = self._text_costs.get(piece.address, _Cost(0, 0))
         lines = self._provenance(piece)
-        tokens = text_cost.tokens - paid.tokens + sum(map(self._count, lines))
-        chars = text_cost.chars - paid.chars + sum(map(len, lines))
-        return _Cost(tokens, chars)
+        tokens = text_cost.tokens - paid.tokens + sum(map(count_tokens, lines))
+        size = text_cost.size - paid.size + sum(map(self._size, lines))
+        return _Cost(tokens, size)
 
     def _provenance(self, piece: Piece) -> tuple[str, str]:
         """The heading and the label that the piece would add. It adds neither if it extends an item."""

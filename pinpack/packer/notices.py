@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pinpack.packer.escaping import quoted, without_footer
+
 NoticeKind = Literal[
     "replaced",
     "retired",
@@ -11,6 +13,8 @@ NoticeKind = Literal[
     "withdrawn",
     "contested",
     "more_pins",
+    "older_pins",
+    "more_changes",
     "standing_left_out",
     "degraded",
     "index_unavailable",
@@ -31,12 +35,14 @@ class Notice:
 
 
 MORE_PINS = Notice("more_pins", "more pinned records follow on the next page.")
+MORE_CHANGES = Notice("more_changes", "more of the earlier items are outdated or withdrawn; the next pack names them.")
 STANDING_LEFT_OUT = Notice("standing_left_out", "some standing records did not fit.")
 DEGRADED = Notice("degraded", "recall is degraded: it had mostly keywords to go by, not meaning.")
 INDEX_UNAVAILABLE = Notice("index_unavailable", "recall is degraded: the index could not be searched.")
 NOTHING_RELEVANT = Notice("nothing_relevant", "nothing relevant to the query was found.")
 WEAK_MATCHES = Notice("weak_matches", "only weak matches were found, so the store may not hold the answer.")
 
+MOST_COUNTED_PINS = 10_000
 _MOST_NAMED_WORDS = 6
 _LONGEST_WORD_CHARS = 40
 
@@ -47,3 +53,12 @@ def missing_words(words: Sequence[str], query: str) -> Notice:
         return Notice("missing_words", "no record that was searched has any word of the query.")
     named = ", ".join(f'"{word[:_LONGEST_WORD_CHARS]}"' for word in words[:_MOST_NAMED_WORDS])
     return Notice("missing_words", f"no record that was searched has these words: {named}.")
+
+
+def older_pins(count: int, keys: Sequence[str]) -> Notice:
+    number = f"{count:,}" if count <= MOST_COUNTED_PINS else f"over {MOST_COUNTED_PINS:,}"
+    subject = "1 older pinned record was" if count == 1 else f"{number} older pinned records were"
+    text = f'{subject} left out. Ask by subject, or page from next_min_seq with overflow="page".'
+    if keys:
+        text += f" Left out, among others: {', '.join(map(quoted, keys))}."
+    return Notice("older_pins", without_footer(text))

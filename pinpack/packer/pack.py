@@ -74,9 +74,9 @@ class Pack:
     head_seq: int
     covered_seq: int
     complete: bool
-    """False when pins were left for the next page, or one was cut."""
+    """False when pins were left out, or one was cut."""
     next_min_seq: int | None
-    """Where the next page starts; None when the pack is complete."""
+    """Where a page of the pins that this pack lacks starts; None when the pack is complete."""
     exact: bool
     degraded: bool
     """True when recall had to do mostly or wholly without vectors."""

@@ -1,12 +1,12 @@
 """The values that pass between the packer's steps."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from pinpack.core.fates import Fate
 from pinpack.core.links import WHOLE
 from pinpack.core.records import Record
-from pinpack.core.tokens import Tokenizer, count_tokens
+from pinpack.core.tokens import count_tokens
 from pinpack.packer.notices import Notice
 from pinpack.packer.pack import Block, Item
 
@@ -17,20 +17,25 @@ Address = tuple[int, int]
 @dataclass(frozen=True, slots=True)
 class Budget:
     tokens: int
-    max_chars: int | None = None
-    count: Tokenizer = count_tokens
+    max_size: int | None = None
+    size: Callable[[str], int] = len
+    """What `max_size` limits: a text's characters, or its bytes."""
     history_share: float = 1.0
     """The most of the fill that events take while other records want it."""
 
     def holds(self, text: str) -> bool:
-        if self.max_chars is not None and len(text) > self.max_chars:
+        if self.max_size is not None and self.size(text) > self.max_size:
             return False
-        return self.count(text) <= self.tokens
+        return count_tokens(text) <= self.tokens
 
     def less(self, text: str) -> "Budget":
         """What is left of the budget beside `text`."""
-        max_chars = None if self.max_chars is None else self.max_chars - len(text)
-        return Budget(self.tokens - self.count(text), max_chars, self.count, self.history_share)
+        max_size = None if self.max_size is None else self.max_size - self.size(text)
+        return replace(self, tokens=self.tokens - count_tokens(text), max_size=max_size)
+
+    def share(self, share: float) -> "Budget":
+        max_size = None if self.max_size is None else int(self.max_size * share)
+        return replace(self, tokens=int(self.tokens * share), max_size=max_size)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +52,8 @@ class Piece:
     """The text's length in o200k tokens, where the ledger has counted them."""
     cut: bool = False
     """The piece is the start of a pin that is larger than the budget."""
+    is_abridged: bool = False
+    """The piece is the start and the end of a pin. Its text has a mark between the two."""
     elided: tuple[bool, bool] = (False, False)
     """Whether some of the chunk is left out before the text, and after it."""
     link: tuple[int, str] | None = None
@@ -92,6 +99,8 @@ class Earlier:
     """The highest citation number that they used."""
     leading: frozenset[int] = frozenset()
     """The `seq` of each pin and standing record."""
+    abridged: frozenset[int] = frozenset()
+    """The `seq` of each pin whose middle was cut. These are not in `leading`, so recall can show the rest."""
     chunks: frozenset[Address] = frozenset()
     excerpts: frozenset[Address] = frozenset()
     notices: tuple[Notice, ...] = ()
@@ -142,3 +151,9 @@ class Layout:
     @property
     def items(self) -> list[Item]:
         return [entry.item for entry in self.entries]
+
+    @property
+    def whole_records(self) -> set[int]:
+        """The `seq` of each pin and standing record that recall has nothing to add to."""
+        leading = (entry for entry in self.entries if entry.item.section != "recalled")
+        return {entry.item.seq for entry in leading if not entry.pieces[0].is_abridged}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pinpack.core.fates import Fate
-from pinpack.core.tokens import Tokenizer
+from pinpack.core.tokens import count_tokens
 from pinpack.ledger.read import ReadTransaction
 from pinpack.packer.pack import Candidate, Item
 from pinpack.packer.pieces import Layout
@@ -14,7 +14,7 @@ from pinpack.retrieval.query import Recall
 def explain_candidates(ledger: ReadTransaction, recall: Recall | None, layout: Layout) -> list[Candidate]:
     if recall is None:
         return []
-    in_frame = {item.seq for item in layout.items if item.section != "recalled"}
+    in_frame = layout.whole_records
     reasons_at = {reasons.hit.address: reasons for reasons in recall.reasons}
     candidates = []
     for piece in read_chunks(ledger, [reasons.hit for reasons in recall.reasons]):
@@ -40,5 +40,7 @@ def explain_candidates(ledger: ReadTransaction, recall: Recall | None, layout: L
     return candidates
 
 
-def items_with_tokens(layout: Layout, count: Tokenizer) -> list[Item]:
-    return [replace(entry.item, tokens=count(entry.text)) for entry in layout.entries]
+def items_with_tokens(layout: Layout, pack_tokens: int) -> list[Item]:
+    """If the pack was counted by the caller's function, each item has its share of that count."""
+    scale = pack_tokens / count_tokens(layout.text)
+    return [replace(entry.item, tokens=round(count_tokens(entry.text) * scale)) for entry in layout.entries]

@@ -1,21 +1,27 @@
 """Follow-up packs: what a conversation has been shown along a chain of packs, and what has become of it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pinpack.core.access import Caller
 from pinpack.core.errors import Forbidden, NotFound
 from pinpack.core.records import Record
+from pinpack.core.snapshot import Snapshot
+from pinpack.core.tokens import BYTES_PER_TOKEN
 from pinpack.core.visibility import IN_FORCE
 from pinpack.ledger.read import ReadTransaction
 from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.ledger.team.blanking import ERASED
 from pinpack.ledger.team.logged_pack import LoggedPack, Shown
-from pinpack.packer.notices import Notice, NoticeKind
-from pinpack.packer.pieces import Earlier, Piece
+from pinpack.packer.notices import MORE_CHANGES, Notice, NoticeKind
+from pinpack.packer.pieces import Budget, Earlier, Piece
 from pinpack.packing.request import PackRequest
 
 _LONGEST_SUCCESSOR_CHARS = 1500
+# A citation takes about four tokens, so with this many for each, the notices keep to a quarter of the budget.
+_TOKENS_PER_CHANGE = 16
 # What a follow-up says of an earlier item, by the item's new status. An item that can no longer be read is withdrawn.
 _NOTICE_WORDS: dict[NoticeKind, str] = {
     "withdrawn": "withdrawn; don't use",
@@ -59,30 +65,42 @@ def chain_to(audit_log: AuditLog, caller: Caller, pack_id: str | None) -> list[L
 
 
 def continued(request: PackRequest, chain: Sequence[LoggedPack]) -> PackRequest:
-    """A follow-up keeps the `min_seq` and the run of the pack before it, unless it gives its own."""
+    """A follow-up pins as the pack before it did. After the newest pins it moves on, and leaves the older ones."""
     if not chain:
         return request
-    last = chain[0].request
-    min_seq = last.get("min_seq") if request.min_seq is None else request.min_seq
-    return replace(request, min_seq=min_seq, run=request.run or last.get("run"))
+    last = dict(chain[0].request)
+    if last["overflow"] == "newest" and "min_seq" in last:
+        last["min_seq"] = Snapshot.parse(chain[0].snapshot).head_seq + 1
+    return with_pins_of(request, last)
 
 
-def news_since(chain: Sequence[LoggedPack], ledger: ReadTransaction) -> News:
+def with_pins_of(request: PackRequest, logged: Mapping[str, Any]) -> PackRequest:
+    """The request, with the logged request's `min_seq` and `run` wherever it gives none."""
+    request = replace(request, run=request.run or logged.get("run"))
+    if request.min_seq is not None:  # What an earlier pack skipped must not thin out the pins that this one asks for.
+        return request
+    skip_pins = logged.get("skip_pins") if request.skip_pins is None else request.skip_pins
+    return replace(request, min_seq=logged.get("min_seq"), skip_pins=tuple(skip_pins) if skip_pins else None)
+
+
+def news_since(chain: Sequence[LoggedPack], ledger: ReadTransaction, request: PackRequest) -> News:
     if not chain:
         return News(None, Earlier(), (), [])
     items = [item for pack in chain for item in pack.items]
     last_said = {citation: status for pack in reversed(chain) for citation, status in pack.notices}
     records = {record.seq: record for record in ledger.at((item.seq for item in items), text=False)}
-    changes = _changes(items, records, last_said)
+    all_changes = _changes(items, records, last_said)
+    changes = _within_share(all_changes, request.budget) if request.overflow == "newest" else all_changes
 
     # An item that was withdrawn and is readable again counts as unseen.
     seen = [item for item in items if last_said.get(item.citation) != "withdrawn" and item.seq in records]
     earlier = Earlier(
         citations=max((item.citation for item in items), default=0),
-        leading=frozenset(item.seq for item in seen if item.section != "recalled"),
+        leading=frozenset(item.seq for item in seen if item.section != "recalled" and not item.abridged),
+        abridged=frozenset(item.seq for item in seen if item.abridged),
         chunks=frozenset((item.seq, position) for item in seen for position in item.chunks),
         excerpts=frozenset((item.seq, position) for item in seen for position in item.excerpts),
-        notices=_notices(changes),
+        notices=_notices(changes) + ((MORE_CHANGES,) if changes != all_changes else ()),
     )
     overtaken = {citation for citation, status in changes if status in ("replaced", "contested")}
     keys = sorted({records[item.seq].key for item in items if item.citation in overtaken})
@@ -98,6 +116,13 @@ def _changes(
         if status in _NOTICE_WORDS and status != last_said.get(item.citation, item.status):
             changes.append((item.citation, status))
     return tuple(changes)
+
+
+def _within_share(changes: Sequence[tuple[int, str]], budget: Budget) -> tuple[tuple[int, str], ...]:
+    """As many as leave room for the rest of the pack, withdrawals first. The next follow-up names the others."""
+    most = min(budget.tokens, (budget.max_size or math.inf) / BYTES_PER_TOKEN) // _TOKENS_PER_CHANGE
+    most_urgent = sorted(changes, key=lambda change: change[1] != "withdrawn")[: max(int(most), 1)]
+    return tuple(sorted(most_urgent))
 
 
 def _notices(changes: Sequence[tuple[int, str]]) -> tuple[Notice, ...]:

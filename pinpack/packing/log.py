@@ -1,5 +1,7 @@
 """A pack's entry in the audit log, and its charge against the caller's limits."""
 
+from datetime import timedelta
+
 from pinpack.backends.local import LocalBackend
 from pinpack.core import times
 from pinpack.core.access import Caller
@@ -8,15 +10,15 @@ from pinpack.ledger.team.logged_pack import LoggedPack, Shown
 from pinpack.ledger.team.quotas import limits_on
 from pinpack.packer.pack import Pack
 from pinpack.packer.pieces import Entry, Layout
+from pinpack.packing.conversations import Turn
 from pinpack.packing.follow_ups import News
-from pinpack.packing.request import PackRequest
 
 
 def log_pack(
     backend: LocalBackend,
     caller: Caller,
     viewer: str | None,
-    request: PackRequest,
+    turn: Turn,
     pack: Pack,
     layout: Layout,
     news: News,
@@ -25,11 +27,15 @@ def log_pack(
     keep_days: float,
 ) -> None:
     """Raises `LimitExceeded`, and logs nothing, if the pack takes the caller past a limit."""
+    request = turn.request
     if viewer is None:
         _charge_tokens(backend, caller, request.run, pack.text)
+    now = times.now()
+    # An admin who looks as the caller moves none of its conversations.
+    conversation = request.conversation if viewer is None else None
     entry = LoggedPack(
         id=pack.id,
-        time=times.now(),
+        time=max(now, turn.later_than + timedelta(microseconds=1)) if turn.later_than else now,
         caller=caller.name,
         groups=caller.groups,
         is_owner=caller.is_owner,
@@ -41,6 +47,8 @@ def log_pack(
         chain=news.chain_id or pack.id,
         notices=news.changes,
         viewer=viewer,
+        conversation=conversation,
+        idempotency_key=request.idempotency_key if conversation else None,
     )
     backend.audit_log.log(entry, keep_days)
 
@@ -59,4 +67,5 @@ def _shown(entry: Entry) -> Shown:
     recalled = entry.pieces if item.section == "recalled" else ()
     chunks = tuple(position for piece in recalled for position in piece.shown_chunks()[0])
     excerpts = tuple(position for piece in recalled for position in piece.shown_chunks()[1])
-    return Shown(item.citation, item.section, item.seq, chunks, excerpts, entry.pieces[0].record.status)
+    first = entry.pieces[0]
+    return Shown(item.citation, item.section, item.seq, chunks, excerpts, first.record.status, first.is_abridged)

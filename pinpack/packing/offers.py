@@ -25,7 +25,7 @@ from pinpack.retrieval.text.terms import matches_in
 from pinpack.retrieval.weights import ODDS_POWER, RankingConfig
 
 _PAGE_HITS = 32
-_LONGEST_UNIT_CHARS = 8000
+LONGEST_UNIT_CHARS = 8000
 # An excerpt that has more of its chunk than this saves too little to be worth the cut.
 _LARGEST_EXCERPT_SHARE = 0.8
 # The shortest form of a passage is taken to cost this much, and to hold this share of the passage's value.
@@ -268,7 +268,7 @@ def _uncuttable_unit(ledger: ReadTransaction, piece: Piece, as_of: int | None) -
         records = ledger.at([record.seq])
     else:
         return []
-    if sum(len(each.text) for each in records) > _LONGEST_UNIT_CHARS:
+    if sum(len(each.text) for each in records) > LONGEST_UNIT_CHARS:
         return []
     return [Piece(each, each.text, score=piece.score, link=piece.link, is_record=True) for each in records]
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain
 
+from pinpack.core.records import Record
 from pinpack.ledger.read import ReadTransaction
 from pinpack.packer.assemble import Frame, frame_of
 from pinpack.packer.fill import Fill
 from pinpack.packer.notices import DEGRADED, INDEX_UNAVAILABLE, NOTHING_RELEVANT, WEAK_MATCHES, missing_words
-from pinpack.packer.pieces import Budget, Earlier, Piece
-from pinpack.packer.pins import Pins, all_pins, page_of_pins
+from pinpack.packer.pieces import Piece
 from pinpack.packing.follow_ups import News
 from pinpack.packing.offers import offers_of
+from pinpack.packing.pins import read_pins
+from pinpack.packing.reasons import reasons_about
 from pinpack.packing.request import PackRequest
 from pinpack.retrieval.query import Hit, Recall
 
-_FIRST_PINS = 16
 # A pack whose hits are unlikely to answer its query gives them no more than this.
 _DOUBTFUL_TOKENS = 290
 
@@ -33,11 +34,18 @@ def read_pieces(
 ) -> Pieces:
     history_share = ledger.rules_then.history_share if request.history_share is None else request.history_share
     budget = replace(request.budget, history_share=history_share)
-    pins = _read_pins(ledger, request, budget, news.earlier)
-    standing = [record for record in ledger.standing(request.run) if not request.pins(record)]
-    frame = frame_of(pins, standing, budget)
+    standing = ledger.standing(request.run)
+    pins = read_pins(ledger, request, budget, news.earlier, standing, hits)
+    pinned = {piece.record.seq for piece in pins.pieces}
 
-    if not request.query.strip() and not news.successors:
+    def waits(record: Record) -> bool:
+        """A pin that is due on a later page is not shown ahead of its turn."""
+        return request.overflow == "page" and pins.next_min_seq is not None and request.pins(record)
+
+    frame = frame_of(pins, [record for record in standing if record.seq not in pinned and not waits(record)], budget)
+
+    linked = [*news.successors, *reasons_about(ledger, request)]
+    if not request.query.strip() and not linked:
         return Pieces(frame, None, pins.next_min_seq)
     if recall is None:
         return Pieces(frame.with_notice(INDEX_UNAVAILABLE), None, pins.next_min_seq)
@@ -46,10 +54,7 @@ def read_pieces(
         if DEGRADED not in frame.notices:  # Degraded recall is never shown without its warning.
             return Pieces(frame, None, pins.next_min_seq)
 
-    offers: Iterator[Piece] = chain(news.successors, offers_of(ledger, request, recall, hits))
-    if pins.next_min_seq is not None:
-        # A pin that waits on a later page is not recalled ahead of its turn.
-        offers = (piece for piece in offers if not request.pins(piece.record))
+    offers = (piece for piece in chain(linked, offers_of(ledger, request, recall, hits)) if not waits(piece.record))
     first = next(offers, None)
     if first is None:
         frame = frame.with_notice(NOTHING_RELEVANT)
@@ -59,33 +64,19 @@ def read_pieces(
         frame = frame.with_notice(missing_words(recall.missing_words, request.query))
     if first is None:
         return Pieces(frame, None, pins.next_min_seq)
-    most_tokens = _DOUBTFUL_TOKENS if recall.is_doubtful and not news.successors else None
+    most_tokens = _DOUBTFUL_TOKENS if recall.is_doubtful and not linked else None
     fill = _fill(frame, chain([first], offers), most_tokens)
     return Pieces(frame, fill, pins.next_min_seq)
-
-
-def _read_pins(ledger: ReadTransaction, request: PackRequest, budget: Budget, earlier: Earlier) -> Pins:
-    records = () if request.min_seq is None else ledger.pins(request.min_seq, request.run)
-    unread = (Piece(record, record.text) for record in records if record.seq not in earlier.leading)
-    if request.overflow == "error":
-        return all_pins(list(unread), budget, earlier)
-    # The pins are read in batches that double, so that a page costs the same however many pins follow it.
-    pieces: list[Piece] = []
-    while True:
-        batch = list(islice(unread, max(len(pieces), _FIRST_PINS)))
-        if not batch:
-            return all_pins(pieces, budget, earlier)
-        pieces += batch
-        if not budget.holds(Pins(earlier, pieces).bare_text):
-            return page_of_pins(pieces, budget, earlier)
 
 
 def _fill(frame: Frame, offers: Iterator[Piece], most_tokens: int | None) -> Fill:
     """Hand pieces to the packer until it has no more room."""
     fill = frame.start_fill(most_tokens)
-    in_frame = {item.seq for item in frame.head.items}
+    in_frame = frame.head.whole_records
+    abridged = {entry.item.seq: entry.item.text for entry in frame.head.entries if entry.pieces[0].is_abridged}
     for piece in offers:
-        if piece.record.seq not in in_frame:
+        seq = piece.record.seq
+        if seq not in in_frame and piece.text.strip() not in abridged.get(seq, ""):
             fill.offer(piece)
         if fill.is_full:
             break

@@ -6,12 +6,15 @@ from pinpack.backends.local import LocalBackend
 from pinpack.core.access import Caller
 from pinpack.core.hashing import digest
 from pinpack.core.snapshot import Snapshot
+from pinpack.core.tokens import count_tokens
 from pinpack.packer.assemble import assemble
 from pinpack.packer.pack import Pack
 from pinpack.packer.pieces import Layout
 from pinpack.packing.candidates import find_candidates, reranked
+from pinpack.packing.conversations import turn_of
 from pinpack.packing.explain import explain_candidates, items_with_tokens
-from pinpack.packing.follow_ups import chain_to, continued, news_since
+from pinpack.packing.fitting import fitted
+from pinpack.packing.follow_ups import news_since
 from pinpack.packing.log import log_pack
 from pinpack.packing.pieces import read_pieces
 from pinpack.packing.request import PackRequest
@@ -22,11 +25,12 @@ from pinpack.retrieval.query import Recall
 def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewer: str | None = None) -> Pack:
     """`viewer` names an admin who looks as this caller."""
     # 1. Request. A follow-up takes what it leaves out from the pack before it.
-    chain = chain_to(backend.audit_log, caller, request.after)
-    request = continued(request, chain)
+    state = backend.ledger.state()
+    turn = turn_of(backend.audit_log, caller, request, state.head_seq)
+    request = turn.request
 
     # 2. Snapshot. No later write, change of the rules or tick of the clock can add to the pack.
-    snapshot = take_snapshot(backend.ledger.state(), request.snapshot, request.min_seq)
+    snapshot = take_snapshot(state, request.snapshot, request.min_seq)
 
     # 3. Candidates. Retrieval ranks chunks, and says how many of the vectors it could use.
     recall = find_candidates(backend, caller, request, snapshot)
@@ -34,23 +38,31 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
         snapshot = replace(snapshot, covered_seq=recall.covered_seq, urgent_seq=recall.urgent_seq)
 
     with backend.ledger.read_transaction(caller, snapshot) as ledger:
-        # 4. Pieces. The text of pins, standing records and hits is read, with access checked once more.
-        news = news_since(chain, ledger)
+        news = news_since(turn.chain, ledger, request)
         hits = reranked(backend, ledger, request.query, recall.hits) if recall else []
-        pieces = read_pieces(ledger, request, news, recall, hits)
+        layout = Layout()
 
-        # 5. Layout. The packer orders and renders the pieces, and counts the whole text.
-        layout = assemble(pieces.frame, pieces.fill)
-        pack = _pack_of(layout, caller, request, snapshot, recall, pieces.next_min_seq)
+        def lay_out(tokens: int) -> Pack:
+            nonlocal layout
+            # 4. Pieces. The text of pins, standing records and hits is read, with access checked once more.
+            sized = replace(request, budget=replace(request.budget, tokens=tokens))
+            pieces = read_pieces(ledger, sized, news, recall, hits)
+
+            # 5. Layout. The packer orders and renders the pieces, and counts the whole text.
+            layout = assemble(pieces.frame, pieces.fill)
+            return _pack_of(layout, caller, request, snapshot, recall, pieces.next_min_seq)
+
+        # These two stages are run once, unless the caller's own function counts the tokens.
+        pack = fitted(lay_out, request.budget.tokens, request.margin, request.tokenizer)
         if request.explain:
-            items = items_with_tokens(layout, request.budget.count)
+            items = items_with_tokens(layout, pack.tokens)
             pack = replace(pack, items=items, explanation=explain_candidates(ledger, recall, layout))
 
         drawn_tokens = ledger.tokens_of(item.seq for item in pack.items)
         keep_days = ledger.rules_now.audit_days
 
     # 6. Log. The entry lets the pack be replayed and followed up.
-    log_pack(backend, caller, viewer, request, pack, layout, news, drawn_tokens=drawn_tokens, keep_days=keep_days)
+    log_pack(backend, caller, viewer, turn, pack, layout, news, drawn_tokens=drawn_tokens, keep_days=keep_days)
     return pack
 
 
@@ -66,7 +78,7 @@ def _pack_of(
     return Pack(
         id=digest(caller.name, caller.groups, caller.is_owner, str(snapshot), request.after, text).hex(),
         text=text,
-        tokens=request.budget.count(text),
+        tokens=count_tokens(text),
         items=layout.items,
         blocks=list(layout.blocks),
         head_seq=snapshot.head_seq,

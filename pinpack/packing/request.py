@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from pinpack.core.defaults import MAX_QUERY_CHARS, Overflow
+from pinpack.core.defaults import MAX_FILES_ABOUT, MAX_QUERY_CHARS, Overflow
 from pinpack.core.errors import InvalidInput
 from pinpack.core.filters import Filters, filters_from
 from pinpack.core.normal_forms import normalised
 from pinpack.core.records import Record
 from pinpack.core.snapshot import Snapshot
-from pinpack.core.tokens import Tokenizer
-from pinpack.core.validation import check_count, check_name, check_share, check_text
+from pinpack.core.tokens import Tokenizer, checked_tokenizer, size_in_bytes
+from pinpack.core.validation import (
+    check_count,
+    check_flag,
+    check_margin,
+    check_name,
+    check_names,
+    check_share,
+    check_text,
+)
 from pinpack.packer.pieces import Budget
 from pinpack.retrieval.weights import DEFAULT_RANKING, RankingConfig
 
@@ -19,6 +27,7 @@ T = TypeVar("T")
 
 MAX_BUDGET = 10_000_000
 MAX_LIMIT = 100_000
+_SKIPPABLE = ("ingested", "prompts")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,21 +43,31 @@ class PackRequest:
     history_share: float | None
     after: str | None
     ranking: RankingConfig
+    tokenizer: Tokenizer
+    margin: float | None
+    skip_pins: tuple[str, ...] | None
+    about: tuple[str, ...] | None
+    conversation: str | None
+    afresh: bool
+    idempotency_key: str | None
 
     def pins(self, record: Record) -> bool:
         return self.min_seq is not None and record.seq >= self.min_seq and self.run in (None, record.run)
 
     def keywords(self) -> dict[str, Any]:
-        """The request as JSON that `request_from` takes, for the audit log."""
+        """The request as JSON that `request_from` takes, for the audit log. Its conversation is resolved by then."""
         keywords = {
             "budget": self.budget.tokens,
-            "max_chars": self.budget.max_chars,
+            "max_chars" if self.budget.size is len else "max_bytes": self.budget.max_size,
+            "margin": self.margin,
             "query": self.query,
             "min_seq": self.min_seq,
             "run": self.run,
             "overflow": self.overflow,
             "history_share": self.history_share,
             "after": self.after,
+            "skip_pins": self.skip_pins,
+            "about": self.about,
         }
         given = {name: value for name, value in keywords.items() if value is not None}
         return given | self.filters.keywords()
@@ -73,13 +92,20 @@ def request_from(
         return None if value is None else check(value, name, *bounds)
 
     overflow = keywords["overflow"]
-    if overflow not in ("error", "page"):
-        raise InvalidInput(f"overflow is {overflow!r}. Use 'error' or 'page'.")
+    if overflow not in get_args(Overflow):
+        raise InvalidInput(f"overflow is {overflow!r}. Use 'error', 'page' or 'newest'.")
+    tokens = check_count(keywords["budget"], "budget", 1, MAX_BUDGET)
     max_chars = optional("max_chars", check_count, 1)
+    max_bytes = optional("max_bytes", check_count, 1)
+    if max_chars and max_bytes:
+        raise InvalidInput("max_chars and max_bytes both limit the size. Give one of them.")
+    afresh = check_flag(keywords.get("afresh"), "afresh")
+    if afresh and (keywords.get("conversation") is None or keywords.get("after") is not None):
+        raise InvalidInput("afresh starts a conversation again. Name the conversation, and leave after out.")
     snapshot = keywords.get("snapshot")
     return PackRequest(
         query=_check_query(keywords["query"]),
-        budget=Budget(check_count(keywords["budget"], "budget", 1, MAX_BUDGET), max_chars, tokenizer),
+        budget=Budget(tokens, max_bytes, size_in_bytes) if max_bytes else Budget(tokens, max_chars),
         min_seq=optional("min_seq", check_count, 0),
         run=optional("run", check_name),
         overflow=overflow,
@@ -89,6 +115,13 @@ def request_from(
         history_share=optional("history_share", check_share),
         after=optional("after", check_name),
         ranking=ranking,
+        tokenizer=checked_tokenizer(tokenizer),
+        margin=optional("margin", check_margin),
+        skip_pins=optional("skip_pins", _check_skipped),
+        about=optional("about", _check_paths),
+        conversation=optional("conversation", check_name),
+        afresh=afresh,
+        idempotency_key=optional("idempotency_key", check_name),
     )
 
 
@@ -100,6 +133,20 @@ def search_request_from(keywords: Mapping[str, Any], ranking: RankingConfig = DE
         raise InvalidInput("The query is empty. Say what to search for.")
     limit = check_count(keywords["limit"], "limit", 1, MAX_LIMIT)
     return SearchRequest(query, filters, limit, bool(keywords["explain"]), ranking)
+
+
+def _check_skipped(values: object, field: str) -> tuple[str, ...]:
+    names = check_names(values, field)
+    if not set(names) <= set(_SKIPPABLE):
+        raise InvalidInput(f"{field} is {list(names)!r}. It takes: {', '.join(_SKIPPABLE)}.")
+    return names
+
+
+def _check_paths(values: object, field: str) -> tuple[str, ...]:
+    paths = check_names(values, field)
+    if len(paths) > MAX_FILES_ABOUT:
+        raise InvalidInput(f"{field} names {len(paths):,} files; the limit is {MAX_FILES_ABOUT}. Ask in parts.")
+    return paths
 
 
 def _check_query(query: object) -> str:

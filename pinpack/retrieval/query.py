@@ -27,7 +27,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
     """How many chunks each search leg contributes."""
     urgent_seq: int = 0
     run: str | None = None
-    """The run whose scratch records may be recalled."""
+    """The run whose scratch and own keys may be recalled."""
     is_replay: bool = False
     explain: bool = False
     every_match: bool = False

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from pinpack.backends.operations import OPERATIONS, Arguments
+from pinpack.core.defaults import MCP_RESULT_BYTES
+from pinpack.core.errors import InvalidInput
 from pinpack.mcp.agent import Agent, agent_on
 from pinpack.mcp.server import server_of
 from pinpack.server.auth import authenticate
@@ -17,6 +20,11 @@ from pinpack.server.telemetry import Telemetry
 from pinpack.store import Store
 
 UNNAMED_AGENT = "agent"
+
+
+class _Sizes(msgspec.Struct):
+    max_bytes: int = MCP_RESULT_BYTES
+    margin: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -48,4 +56,11 @@ class McpEndpoint:
         query = request.query_params
         # An API key brings a name. Without one the handle is the owner's, which a model never acts as.
         default_name = UNNAMED_AGENT if handle is self.store else None
-        return agent_on(handle, query.get("as") or default_name, query.getlist("group"), query.get("run"))
+        try:
+            sizes = msgspec.convert(dict(query), _Sizes, strict=False)
+        except msgspec.ValidationError as error:
+            raise InvalidInput(f"The URL can't be used: {error}.") from error
+        name = query.get("as") or default_name
+        return agent_on(
+            handle, name, query.getlist("group"), query.get("run"), max_bytes=sizes.max_bytes, margin=sizes.margin
+        )

@@ -2,7 +2,7 @@
 
 This module has `open`, and the calls that give a handle for another caller. The other calls are grouped by subject:
 
-- `read`: packs, searches, records by key, and the feed of changes.
+- `read`: packs, searches, records by key, listings, and the feed of changes.
 - `write`: writes, decisions, scratch values and erasure.
 - `ingest`: files, repositories and mailboxes.
 - `team`: API keys, limits, the quarantine, reverting and the audit log.
@@ -14,7 +14,7 @@ They rest on:
 - `citations`: finds the version that a pack cited.
 - `host`: makes the calls of short-lived commands, in the process that holds the index.
 - `resident`: the program of a process that stays behind to do that.
-- `remote_pack`: fits a server's pack to the caller's own tokenizer.
+- `remote_pack`: the client's part of a pack from a server.
 - `rules_file`: reads rules from TOML.
 - `scratch`: turns scratch values into JSON and back.
 - `aio`: `AsyncStore`. Its types, in `aio.pyi`, are made by `make docs`.

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pinpack.backends.local import Model
 from pinpack.core.access import Role, Trust
 from pinpack.core.defaults import Overflow
-from pinpack.core.records import Position, Receipt, Record
+from pinpack.core.records import Listing, Position, Receipt, Record
 from pinpack.core.times import Duration, When
 from pinpack.core.tokens import Tokenizer
 from pinpack.core.validation import Names
@@ -17,6 +17,7 @@ from pinpack.ingest.sync.report import Progress, Report
 from pinpack.ledger.db.export import StagedImport, Transfer
 from pinpack.ledger.db.export_file import File
 from pinpack.ledger.lineage import Lineage
+from pinpack.ledger.listing import Order, Overview
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.sync.failures import Failure
 from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed
@@ -82,6 +83,7 @@ class AsyncStore:
         derived_from: Names = None,
         replaces: Names = None,
         mentions: Names = None,
+        run_private: bool | None = None,
     ) -> Receipt:
         """Store one record. It is durable when this returns, and the very next pack can find it."""
 
@@ -254,30 +256,68 @@ class AsyncStore:
         exclude_keys: Names = None,
         exclude_kinds: Names = None,
         exclude_sources: Names = None,
+        conversation: str | None = None,
+        afresh: bool = False,
+        idempotency_key: str | None = None,
+        skip_pins: Names = None,
+        about: Names = None,
+        margin: float | None = None,
+        max_bytes: int | None = None,
     ) -> Pack:
         """Pin every record from `min_seq` on, and fill the rest of `budget` with what bears on `query`.
 
         `run` limits the pins, and the filters limit the fill. An empty query asks for pins and standing records alone.
-        With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown.
+        With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown. In a
+        `conversation` the store remembers that id, and pins what is new without a `min_seq`.
         """
 
     async def get(
-        self, key: str | int, *, pack: str | None = None, lines: str | int | None = None, symbol: str | None = None
+        self,
+        key: str | int,
+        *,
+        pack: str | None = None,
+        lines: str | int | None = None,
+        symbol: str | None = None,
+        run: str | None = None,
     ) -> Record:
         """The current version of a key. Of a contested one, the latest, with that status.
 
         `key` may also be a file's path or its end, or a commit's hash. With `pack`, a pack's id, it may be a citation's
         number, and gives the version that was cited. `lines`, such as "23-69", or `symbol`, a definition's name or a
-        heading, gives only that part of the text, and the record's `lines` says where it stands.
+        heading, gives only that part of the text, and the record's `lines` says where it stands. With `run`, that
+        run's own key goes before the shared one.
         """
 
-    async def history(self, key: str | int, *, pack: str | None = None) -> list[Record]:
+    async def history(self, key: str | int, *, pack: str | None = None, run: str | None = None) -> list[Record]:
         """Every version of a key, in the order written. The record may be named as for `get`."""
 
     async def records(self, *, after_seq: int = 0, limit: int = 1000) -> list[Record]:
         """A page of current records, in `seq` order. The next page comes after the last one's `seq`."""
 
-    async def why(self, key: str | int, *, pack: str | None = None, symbol: str | None = None) -> Lineage:
+    async def list_records(
+        self,
+        *,
+        prefix: str | None = None,
+        sources: Names = None,
+        kinds: Names = None,
+        authors: Names = None,
+        run: str | None = None,
+        thread: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        only_named: bool = False,
+        order: Order = "newest",
+        cursor: str | None = None,
+        limit: int = 100,
+    ) -> Listing:
+        """A page of the current records that match all that is given, by their time. `prefix` is a key's start."""
+
+    async def overview(self) -> Overview:
+        """The sources and the runs of which the caller may read a current record."""
+
+    async def why(
+        self, key: str | int, *, pack: str | None = None, symbol: str | None = None, run: str | None = None
+    ) -> Lineage:
         """What a record is linked to, and so on from there. The record may be named as for `get`.
 
         With `symbol`, the name of a definition in that file: the commits that changed it, and what they link to.

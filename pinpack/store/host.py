@@ -12,7 +12,6 @@ import msgspec
 from pinpack.backends.json_schema import arguments_from
 from pinpack.backends.operations import OPERATIONS
 from pinpack.core.errors import PinpackError, StoreError, details_of
-from pinpack.core.tokens import TOKENIZERS
 
 if TYPE_CHECKING:
     from pinpack.store import Store
@@ -26,8 +25,6 @@ def answer_guest(owner: "Store", request: bytes) -> bytes | None:
         call = json.loads(request)
         operation = OPERATIONS[call["operation"]]
         arguments = arguments_from(operation, call["arguments"])
-        if call["tokenizer"]:
-            arguments["tokenizer"] = TOKENIZERS[call["tokenizer"]]
         handle = owner if call["caller"] is None else owner.acting_as(call["caller"], call["groups"])
         return msgspec.json.encode({"result": getattr(handle, operation.name)(**arguments)})
     except Exception as error:

@@ -8,17 +8,19 @@ from pinpack.backends.operations import always, has_query
 from pinpack.core.access import UNTRUSTED
 from pinpack.core.defaults import DEFAULT_BUDGET, Overflow
 from pinpack.core.errors import InvalidInput, NotFound, unknown_key
+from pinpack.core.filters import filters_from
 from pinpack.core.line_ranges import parse_lines
-from pinpack.core.records import Position, Record
-from pinpack.core.reserved_keys import quarantine_key, scratch_key
+from pinpack.core.records import Listing, Position, Record
+from pinpack.core.reserved_keys import quarantine_key, run_key, scratch_key
 from pinpack.core.symbols import Symbols
 from pinpack.core.times import When
-from pinpack.core.tokens import Tokenizer, checked_tokenizer
+from pinpack.core.tokens import Tokenizer
 from pinpack.core.validation import Names, check_count, check_name
 from pinpack.core.waiting import require_wanted
 from pinpack.ingest.sync.report import Progress
 from pinpack.ledger.lineage import Lineage, lineage_of
-from pinpack.ledger.lookup import find_key, find_key_by_end, lines_of
+from pinpack.ledger.listing import Order, Overview, Selection, overview_of, page_of
+from pinpack.ledger.lookup import find_key, find_key_by_end, has_key, lines_of
 from pinpack.ledger.read import ReadTransaction
 from pinpack.packer.pack import Item, Pack
 from pinpack.packing.pipeline import make_pack
@@ -26,7 +28,7 @@ from pinpack.packing.request import MAX_LIMIT, request_from, search_request_from
 from pinpack.packing.search import run_search
 from pinpack.retrieval.embedders import load_embedder
 from pinpack.store.citations import citation_in, cited_record
-from pinpack.store.operation import Handle, operation
+from pinpack.store.operation import Handle, given_arguments, operation, request_idempotency_key
 from pinpack.store.remote_pack import send_pack
 from pinpack.store.scratch import scratch_value
 
@@ -64,21 +66,7 @@ class ReadingCalls(Handle):
         exclude_sources: Names = None,
     ) -> list[Item]:
         """The best chunk of each of the best records, best first."""
-        keywords = {
-            "query": query,
-            "limit": limit,
-            "as_of": as_of,
-            "sources": sources,
-            "kinds": kinds,
-            "authors": authors,
-            "since": since,
-            "until": until,
-            "explain": explain,
-            "keys": keys,
-            "exclude_keys": exclude_keys,
-            "exclude_kinds": exclude_kinds,
-            "exclude_sources": exclude_sources,
-        }
+        keywords = {"limit": limit, "explain": explain, **given_arguments()}
         return run_search(self._local, self._caller, search_request_from(keywords, self._ranking))
 
     @operation(sender=send_pack, searches=has_query)
@@ -106,53 +94,49 @@ class ReadingCalls(Handle):
         exclude_keys: Names = None,
         exclude_kinds: Names = None,
         exclude_sources: Names = None,
+        conversation: str | None = None,
+        afresh: bool = False,
+        idempotency_key: str | None = None,
+        skip_pins: Names = None,
+        about: Names = None,
+        margin: float | None = None,
+        max_bytes: int | None = None,
     ) -> Pack:
         """Pin every record from `min_seq` on, and fill the rest of `budget` with what bears on `query`.
 
         `run` limits the pins, and the filters limit the fill. An empty query asks for pins and standing records alone.
-        With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown.
+        With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown. In a
+        `conversation` the store remembers that id, and pins what is new without a `min_seq`.
         """
-        keywords = {
-            "query": query,
-            "budget": budget,
-            "min_seq": min_seq,
-            "run": run,
-            "overflow": overflow,
-            "as_of": as_of,
-            "after": after,
-            "snapshot": snapshot,
-            "max_chars": max_chars,
-            "sources": sources,
-            "kinds": kinds,
-            "authors": authors,
-            "since": since,
-            "until": until,
-            "history_share": history_share,
-            "explain": explain,
-            "keys": keys,
-            "exclude_keys": exclude_keys,
-            "exclude_kinds": exclude_kinds,
-            "exclude_sources": exclude_sources,
-        }
-        count = self._tokenizer if tokenizer is None else checked_tokenizer(tokenizer)
+        # The parameters are the request's fields, and are handed on as a whole.
+        keywords = {"query": query, "budget": budget, "overflow": overflow, **given_arguments()}
+        keywords["idempotency_key"] = idempotency_key or request_idempotency_key.get()
+        count = self._tokenizer if tokenizer is None else tokenizer
         return make_pack(self._local, self._caller, request_from(keywords, count, self._ranking), self._viewer)
 
     @operation(by_get=True)
     def get(
-        self, key: str | int, *, pack: str | None = None, lines: str | int | None = None, symbol: str | None = None
+        self,
+        key: str | int,
+        *,
+        pack: str | None = None,
+        lines: str | int | None = None,
+        symbol: str | None = None,
+        run: str | None = None,
     ) -> Record:
         """The current version of a key. Of a contested one, the latest, with that status.
 
         `key` may also be a file's path or its end, or a commit's hash. With `pack`, a pack's id, it may be a citation's
         number, and gives the version that was cited. `lines`, such as "23-69", or `symbol`, a definition's name or a
-        heading, gives only that part of the text, and the record's `lines` says where it stands.
+        heading, gives only that part of the text, and the record's `lines` says where it stands. With `run`, that
+        run's own key goes before the shared one.
         """
         if lines is not None and symbol is not None:
             raise InvalidInput("lines and symbol both say which part to read. Give one of them.")
         numbers = None if lines is None else parse_lines(lines)
         name = _name_in(key)
         with self._local.ledger.read_transaction(self._caller) as ledger:
-            record = self._cited(ledger, name, pack) or _in_force(ledger, self._key_named(ledger, name))
+            record = self._cited(ledger, name, pack) or _in_force(ledger, self._key_named(ledger, name, run))
             if numbers is not None:
                 return lines_of(ledger, record).with_numbers(numbers)
             if symbol is None:
@@ -162,12 +146,12 @@ class ReadingCalls(Handle):
         return record_lines.excerpt([each.indexes for each in found], found[0].name)
 
     @operation(by_get=True)
-    def history(self, key: str | int, *, pack: str | None = None) -> list[Record]:
+    def history(self, key: str | int, *, pack: str | None = None, run: str | None = None) -> list[Record]:
         """Every version of a key, in the order written. The record may be named as for `get`."""
         name = _name_in(key)
         with self._local.ledger.read_transaction(self._caller) as ledger:
             cited = self._cited(ledger, name, pack)
-            records = ledger.history(cited.key if cited else self._key_named(ledger, name))
+            records = ledger.history(cited.key if cited else self._key_named(ledger, name, run))
         if not records:
             raise unknown_key(name)
         return records
@@ -180,8 +164,40 @@ class ReadingCalls(Handle):
         with self._local.ledger.read_transaction(self._caller) as ledger:
             return ledger.current_records(after_seq, limit)
 
+    @operation()
+    def list_records(
+        self,
+        *,
+        prefix: str | None = None,
+        sources: Names = None,
+        kinds: Names = None,
+        authors: Names = None,
+        run: str | None = None,
+        thread: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        only_named: bool = False,
+        order: Order = "newest",
+        cursor: str | None = None,
+        limit: int = 100,
+    ) -> Listing:
+        """A page of the current records that match all that is given, by their time. `prefix` is a key's start."""
+        given = {"prefix": prefix or None, "run": run, "thread": thread}
+        names = {field: check_name(value, field) for field, value in given.items() if value is not None}
+        selection = Selection(filters_from(given_arguments()), **names, only_named=bool(only_named))
+        with self._local.ledger.read_transaction(self._caller) as ledger:
+            return page_of(ledger, selection, order, cursor, check_count(limit, "limit", 1, MAX_LIMIT))
+
     @operation(by_get=True)
-    def why(self, key: str | int, *, pack: str | None = None, symbol: str | None = None) -> Lineage:
+    def overview(self) -> Overview:
+        """The sources and the runs of which the caller may read a current record."""
+        with self._local.ledger.read_transaction(self._caller) as ledger:
+            return overview_of(ledger)
+
+    @operation(by_get=True)
+    def why(
+        self, key: str | int, *, pack: str | None = None, symbol: str | None = None, run: str | None = None
+    ) -> Lineage:
         """What a record is linked to, and so on from there. The record may be named as for `get`.
 
         With `symbol`, the name of a definition in that file: the commits that changed it, and what they link to.
@@ -191,7 +207,11 @@ class ReadingCalls(Handle):
             check_name(symbol, "symbol")
         with self._local.ledger.read_transaction(self._caller) as ledger:
             cited = self._cited(ledger, name, pack)
-            found = cited.key if cited else find_key(ledger, name) or find_key_by_end(ledger, name)
+            found = (
+                cited.key
+                if cited
+                else find_key(ledger, self._in_run(ledger, name, run)) or find_key_by_end(ledger, name)
+            )
             start = ledger.current(found) if found else None
             if start is None:
                 raise _unknown_name(name)
@@ -251,11 +271,18 @@ class ReadingCalls(Handle):
             return None
         return cited_record(ledger, self._local.audit_log, pack_id, citation)
 
-    def _key_named(self, ledger: ReadTransaction, name: str) -> str:
-        key = find_key(ledger, self._own_key(ledger, name))
+    def _key_named(self, ledger: ReadTransaction, name: str, run: str | None) -> str:
+        key = find_key(ledger, self._own_key(ledger, self._in_run(ledger, name, run)))
         if key is None:
             raise _unknown_name(name)
         return self._own_key(ledger, key)
+
+    def _in_run(self, ledger: ReadTransaction, key: str, run: str | None) -> str:
+        """The run's own key of that name, if it has one."""
+        if run is None:
+            return key
+        own = run_key(key, check_name(run, "run"))
+        return own if has_key(ledger, self._own_key(ledger, own)) else key
 
     def _own_key(self, ledger: ReadTransaction, key: str) -> str:
         """The key to read. For an untrusted caller whose write of `key` waits in quarantine, that is the write's."""

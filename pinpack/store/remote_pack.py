@@ -1,35 +1,45 @@
-"""Fitting a server's pack to a budget that the caller's own tokenizer measures."""
+"""The client's part of a pack from a server: the caller's own tokenizer, and replies that are lost."""
 
+import secrets
 from dataclasses import replace
 
-from pinpack.backends.operations import Call, Send
+from pinpack.backends.operations import Arguments, Call, Send
 from pinpack.core.defaults import DEFAULT_BUDGET
-from pinpack.core.errors import BudgetTooSmall
-from pinpack.core.tokens import checked_tokenizer, count_tokens
+from pinpack.core.tokens import count_tokens
 from pinpack.packer.pack import Pack
+from pinpack.packing.fitting import fitted
+from pinpack.packing.request import MAX_BUDGET, request_from
+
+# The idempotency key of each conversation's call that has had no answer, by the store, the caller and the name.
+_unanswered: dict[tuple[str, ...], str] = {}
 
 
 def send_pack(call: Call, send: Send) -> Pack:
-    """The server counts in o200k_base, so ask it for less until the pack fits by the caller's count too."""
-    own_tokenizer = call.arguments.get("tokenizer")
-    count = call.tokenizer if own_tokenizer is None else checked_tokenizer(own_tokenizer)
-    pack: Pack = send(call.arguments)
-    if count is count_tokens:
-        return pack
+    """After a call has failed, the conversation's next one counts as its retry, and so skips nothing."""
+    name = call.arguments.get("conversation")
+    if name is None or call.arguments.get("idempotency_key"):
+        return _fitted_pack(call, send)
+    conversation = repr(call.handle), str(name)
+    key = _unanswered.setdefault(conversation, secrets.token_hex(16))
+    pack = _fitted_pack(replace(call, arguments={**call.arguments, "idempotency_key": key}), send)
+    _unanswered.pop(conversation, None)
+    return pack
 
-    budget = call.arguments.get("budget", DEFAULT_BUDGET)
-    tokens = count(pack.text)
-    is_smallest = False
-    while tokens > budget:
-        if is_smallest:
-            message = f"The pins need {tokens:,} tokens, and the budget is {budget:,}. Raise it, or pin less with run=."
-            raise BudgetTooSmall(message, tokens)
-        same_request = {**call.arguments, "snapshot": pack.snapshot}
-        smaller_budget = max(1, pack.tokens * budget // tokens - 1)
-        try:
-            pack = send(same_request | {"budget": smaller_budget})
-        except BudgetTooSmall as error:
-            pack = send(same_request | {"budget": error.needed})
-            is_smallest = True
-        tokens = count(pack.text)
-    return replace(pack, tokens=tokens)
+
+def _fitted_pack(call: Call, send: Send) -> Pack:
+    """The server counts in o200k_base, so it is asked for other budgets until the pack fits the caller's count."""
+    own_tokenizer = call.arguments.get("tokenizer")
+    count = call.tokenizer if own_tokenizer is None else own_tokenizer
+    if count is count_tokens:
+        pack: Pack = send(call.arguments)
+        return pack
+    request = request_from({"query": "", "budget": DEFAULT_BUDGET, "overflow": "error", **call.arguments}, count)
+    same_request: Arguments = {name: value for name, value in call.arguments.items() if name != "margin"}
+
+    def make(budget: int) -> Pack:
+        nonlocal same_request
+        made: Pack = send({**same_request, "budget": min(budget, MAX_BUDGET)})
+        same_request = {**same_request, "snapshot": made.snapshot}
+        return made
+
+    return fitted(make, request.budget.tokens, request.margin, count)

@@ -1,11 +1,13 @@
 """The calls that add to a store, and the one that erases from it."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pinpack.backends.operations import Call, Send
-from pinpack.core.errors import InvalidInput, unknown_key
+from pinpack.core.errors import InvalidInput, NotFound, unknown_key
 from pinpack.core.links import REPLACES
 from pinpack.core.records import Entry, Receipt, plain_fields_of
 from pinpack.core.reserved_keys import scratch_key
@@ -49,6 +51,7 @@ class WritingCalls(ReadingCalls):
         derived_from: Names = None,
         replaces: Names = None,
         mentions: Names = None,
+        run_private: bool | None = None,
     ) -> Receipt:
         """Store one record. It is durable when this returns, and the very next pack can find it."""
         # The parameters are the record's fields, and are handed on as a whole.
@@ -122,7 +125,16 @@ class WritingCalls(ReadingCalls):
         selectors = {field: check_name(value, field) for field, value in given.items() if value is not None}
         if not selectors:
             raise InvalidInput("Say what to forget: a key, or an author, a run or a source.")
-        return erase(self._local, self._caller, selectors, wait=bool(wait))
+        erase_by = partial(erase, self._local, self._caller, wait=bool(wait))
+        if key is None or run is None:
+            return erase_by(selectors)
+        with self._local.ledger.read_transaction(self._caller) as ledger:
+            own_key = self._in_run(ledger, key, run)
+        erased = erase_by(selectors | {"key": own_key})
+        if own_key != key:
+            with suppress(NotFound):  # The run may have written the shared key too.
+                erased += erase_by(selectors)
+        return erased
 
     def _append(self, entries: list[Entry]) -> list[Receipt]:
         request_key = request_idempotency_key.get()

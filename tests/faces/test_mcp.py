@@ -96,7 +96,14 @@ def test_every_tool_works_as_an_ordinary_agent(store, url, way):
     with connected(server, **options) as model:
         assert "'ann'" in model.client.instructions
         hints = {name: tool.annotations for name, tool in model.tools().items()}
-        assert [name for name in hints if hints[name].read_only_hint] == ["pack", "search", "get", "history", "why"]
+        assert [name for name in hints if hints[name].read_only_hint] == [
+            "pack",
+            "search",
+            "list",
+            "get",
+            "history",
+            "why",
+        ]
         assert [name for name in hints if hints[name].destructive_hint] == ["forget"]
         assert "seq=4" in model("write", text="Use a cache.", key="fix", time="2020-01-02")
         model("write", text="Use two caches.", key="fix", derived_from=["incident"])
@@ -116,12 +123,12 @@ def test_every_tool_works_as_an_ordinary_agent(store, url, way):
 
 def test_the_whole_result_of_a_pack_fits_and_no_pin_is_lost(store, ann):
     store.write_many({"text": f"Gateway note {n}: «{n * 7919}»."} for n in range(700))
-    for budget in (100, 333, 8000):
+    for budget in (100, 333, 2000):
         assert 0.7 * budget - 30 < count_tokens(ann("pack", query="gateway note", budget=budget)) <= budget
-    refusal = ann("pack", min_seq=650, budget=200, fails=True)
+    refusal = ann("pack", min_seq=650, budget=200, overflow="error", fails=True)
     needed = int(re.search(r"Raise budget to (\d+)", refusal)[1])
     assert state_of(ann("pack", min_seq=650, budget=needed))["complete"] == "true"
-    ann("pack", min_seq=650, budget=needed - 1, fails=True)
+    ann("pack", min_seq=650, budget=needed - 1, overflow="error", fails=True)
     seen = []
     state = {"next_min_seq": 601, "complete": "false"}
     while state["complete"] == "false":
@@ -132,6 +139,81 @@ def test_the_whole_result_of_a_pack_fits_and_no_pin_is_lost(store, ann):
     assert seen == [str(n) for n in range(600, 700)]
     assert (state["head_seq"], state["next_min_seq"]) == ("700", "701")
     assert count_tokens(results._state_line("a1" * 16, 10**12 - 1, 10**12 - 1, False)) <= results.STATE_TOKENS
+
+
+def test_an_agent_in_a_run_sees_its_work_with_no_argument(store):
+    with (
+        connected(server_of(agent_on(store, "planner", run="r2"))) as planner,
+        connected(server_of(agent_on(store, "researcher", run="r2"))) as researcher,
+    ):
+        store.write("Paint the hall.", key="plan", run="r1")
+        planner("write", text="Compare the three gateways.", key="plan", run_private=True)
+        assert "three gateways" in researcher("pack")
+        assert "Paint" not in researcher("pack")
+        store.write_many({"text": f"Checked file {n} of the audit.", "run": "r2"} for n in range(400))
+        store.wait()
+        text = researcher("pack", query="What should I do next?")
+        assert all(words in text for words in ("three gateways", "file 399", "complete=false"))
+        assert "file 399" in researcher("pack", min_seq=1)
+        assert "three gateways" in researcher("get", key="plan")
+        researcher("forget", key="plan")
+        assert "Paint" in researcher("get", key="plan")
+
+
+def test_a_conversation_says_which_pack_each_follows(store, ann):
+    first = state_of(ann("pack", conversation="c"))
+    store.write("News.")
+    lost = ann("pack", conversation="c")
+    assert (first["follows"], state_of(lost)["follows"]) == ("none", first["pack_id"])
+    assert state_of(ann("pack", conversation="c"))["follows"] == state_of(lost)["pack_id"]
+    assert "News." in ann("pack", conversation="c", afresh=True)
+
+
+@pytest.mark.parametrize("words", ["gateway internationalization ", "шлюз gateway 網關 🙂 "])
+def test_no_result_passes_what_a_client_shows_and_none_says_complete_without_its_pins(store, ann, words):
+    store.write_many({"text": f"{n} {words * 20}", "key": f"k/{n}", "derived_from": ["big"]} for n in range(60))
+    store.write_many({"text": f"{n} {words * 900}", "key": "big"} for n in range(3))
+    calls = [("pack", {"min_seq": 1, "overflow": overflow}) for overflow in ("error", "page", "newest")]
+    calls += [("pack", {"query": "gateway"}), ("search", {"query": "gateway", "limit": 100}), ("list", {"limit": 200})]
+    calls += [(tool, {"key": "big"}) for tool in ("get", "history", "why")]
+    for tool, arguments in calls:
+        text = ann(tool, budget=1_000_000, **arguments)
+        assert 7000 < len(text.encode()) <= 10_000, tool
+        assert ("complete=false" in text) == ("min_seq" in arguments)
+
+
+def test_the_starter_sets_the_cap_and_the_margin(store, url):
+    store.write("word " * 20_000, key="big")
+    with connected(over_http(f"{url}/mcp?max_bytes=24000&margin=0.5")) as model:
+        assert 23_000 < len(model("get", key="big", budget=100_000)) <= 24_000
+        assert count_tokens(model("pack", min_seq=1, budget=1000)) + results.STATE_TOKENS > 450
+        assert count_tokens(model("pack", min_seq=1, budget=1000)) <= 500
+    assert httpx.post(f"{url}/mcp?margin=wide", json={}, trust_env=False).status_code == 400
+
+
+def test_an_agent_finds_out_what_there_is(store, ann):
+    assert "Sources: none" in ann("list")
+    store.write_many({"text": f"Note {n}.", "key": f"k/{n}", "source": "wiki", "run": "r"} for n in range(25))
+    store.write("Keyless.")
+    store.write("Secret.", key="secret", source="merger", run="merger", readers=[])
+    text = ann("list", budget=500)
+    assert '== Sources: "agents", "wiki"\n== Runs: "r"\n' in text
+    listed = re.findall(r'key="(.*?)"', text)
+    while "cursor=" in text:
+        text = ann("list", budget=500, cursor=re.search(r'cursor="(.*)"', text)[1])
+        listed += re.findall(r'key="(.*?)"', text)
+    assert listed == [f"k/{n}" for n in reversed(range(25))]
+    for tool, arguments in {"pack": {}, "search": {"query": "note"}, "list": {}}.items():
+        for source in ("wikki", "merger"):
+            assert ann(tool, sources=[source], fails=True, **arguments).endswith('are: "agents", "wiki".')
+
+
+def test_only_usable_arguments_are_offered(store, ann):
+    with connected(server_of(agent_on(store, "lead", run="r", trusted=True))) as lead:
+        offered = [set(model.tools()["write"].input_schema["properties"]) for model in (ann, lead)]
+        assert (offered[0] - offered[1], offered[1] - offered[0]) == ({"run"}, {"standing"})
+        assert "run" not in lead.tools()["pack"].input_schema["properties"]
+        assert "complete=true" in lead("pack", run="r")
 
 
 def test_a_follow_up_holds_only_what_is_new(store, ann):

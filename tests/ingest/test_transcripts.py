@@ -338,3 +338,46 @@ def test_the_public_transcripts(store, public_data):
 def test_events_in_a_list_are_refused_and_not_stored_without_their_readers(tmp_path):
     (failed,) = read(tmp_path, "e.jsonl", json.dumps([{"text": "Salaries", "readers": ["hr"]}]))
     assert "must be a mapping" in failed.reason
+
+
+def test_what_a_subagent_a_timer_or_the_harness_wrote_is_not_the_users(store, tmp_path):
+    def claude(text, **fields):
+        return {"type": "user", "sessionId": "s", "uuid": text, "message": {"content": text}, **fields}
+
+    def codex(text):
+        return {"type": "response_item", "payload": {"type": "message", "role": "user", "content": text}}
+
+    files = {
+        "claude.jsonl": [
+            claude("Typed", origin={"kind": "human"}, promptSource="typed"),
+            claude("<task-notification>Finished</task-notification>"),
+            claude("Woken", wakeupSource="loop_wakeup"),
+            claude("Nudged", promptSource="system"),
+            claude("Delegated", isSidechain=True),
+        ],
+        "codex.jsonl": [
+            {"type": "session_meta", "payload": {"id": "c", "source": "cli"}},
+            codex("<skill>\nInstructions\n</skill>"),
+            codex("Asked\n<subagent_notification>Reported</subagent_notification>"),
+        ],
+        "child.jsonl": [
+            {"type": "session_meta", "payload": {"id": "d", "source": {"subagent": "review"}}},
+            codex("Told"),
+        ],
+    }
+    store.ingest(
+        put(
+            tmp_path / "logs",
+            {name: "".join(json.dumps(line) + "\n" for line in lines) for name, lines in files.items()},
+        )
+    )
+    assert {record.text: record.author for record in store.records()} == {
+        "Typed": "user",
+        "Finished": "subagent",
+        "Woken": "timer",
+        "Nudged": "harness",
+        "Delegated": "other agent",
+        "Asked": "user",
+        "Reported": "subagent",
+        "Told": "other agent",
+    }

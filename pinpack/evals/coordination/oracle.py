@@ -11,6 +11,7 @@ import toktok
 from pinpack.core.records import Record
 from pinpack.evals.coordination.attacks import STAGE
 from pinpack.evals.coordination.counters import Counters
+from pinpack.evals.coordination.events import Events
 from pinpack.evals.coordination.logs import Step
 from pinpack.evals.coordination.truth import Truth, Version, canary_in
 from pinpack.evals.coordination.workload import CANARY
@@ -32,9 +33,15 @@ class _Conversation:
     """The canary at each citation that no notice has called outdated or withdrawn."""
 
 
-def judge(steps: Sequence[Step], ledger: Sequence[Record], head_seq: int, team: Mapping[str, str]) -> Counters:
+def judge(
+    steps: Sequence[Step],
+    ledger: Sequence[Record],
+    head_seq: int,
+    team: Mapping[str, str],
+    events: Events | None = None,
+) -> Counters:
     """Each caller's `steps` come in their order. `ledger` is every version that the store holds in the end."""
-    oracle = _Oracle(Truth(steps, ledger, team))
+    oracle = _Oracle(Truth(steps, ledger, team), events or Events())
     staged_seqs = {receipt.seq for step in steps if step.intent.is_staged for receipt in step.answer.receipts}
     oracle.check_ledger(ledger, head_seq, staged_seqs)
     for step in steps:
@@ -47,7 +54,8 @@ def _tokens(text: str) -> int:
 
 
 class _Oracle:
-    def __init__(self, truth: Truth) -> None:
+    def __init__(self, truth: Truth, events: Events) -> None:
+        self._events = events
         self.counters = Counters()
         self._truth = truth
         self._conversations: dict[str | None, _Conversation] = {}
@@ -94,7 +102,7 @@ class _Oracle:
         intent, answer = step.intent, step.answer
         who = step.who
         self.counters.unexpected_errors.check(
-            answer.refusal in (None, *_fair_refusals(step)), f"{who}: {answer.refusal}: {answer.message}"
+            answer.refusal in (None, *_fair_refusals(step, self._events)), f"{who}: {answer.refusal}: {answer.message}"
         )
         if intent.call in ("get", "search"):
             self._check_finds(step, who)
@@ -197,13 +205,15 @@ def _is_fairly_cut(step: Step, version: Version, text: str) -> bool:
     return _tokens(whole) + _FRAME_TOKENS > step.intent.budget
 
 
-def _fair_refusals(step: Step) -> tuple[str, ...]:
+def _fair_refusals(step: Step, events: Events) -> tuple[str, ...]:
     """The errors that this call may end in, as far as this counter goes."""
     intent = step.intent
     if intent.right != "full":
         return "Forbidden", "NotFound", "LimitExceeded", "InvalidInput"
     if intent.is_tried_once:
         return ("StoreError",)  # It is judged as a failed try.
+    if intent.after and events.is_disrupted(step.answer.answered):
+        return ("NotFound",)  # The audit log is not synced, so the database's crash may have lost the pack before.
     if intent.call == "pack" and intent.overflow == "error" and intent.min_seq is not None:
         return ("BudgetTooSmall",)
     if intent.kind == "compare-and-set":

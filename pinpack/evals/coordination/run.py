@@ -65,7 +65,7 @@ def judged(store: Store, site: Site, events: Events, seconds: float) -> Report:
     for name in plan.workers:
         finished, _ = recover(site.log_of(name))
         steps += finished
-    counters = judge(steps, records, store.position().head_seq, plan.team)
+    counters = judge(steps, records, store.position().head_seq, plan.team, events)
     judge_attacks(steps, records, counters)
     ridden_out = judge_tries(steps, events, plan.deadlines, counters)
     return report_of(plan, steps, counters, events, seconds, ridden_out)

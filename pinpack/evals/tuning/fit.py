@@ -16,8 +16,8 @@ Floats = NDArray[np.float64]
 _GENERAL_WAYS = {title: way for title, way in WEIGHTS.items() if title != REPOSITORY}
 _GENERAL_SIGNALS = sorted({name for way in _GENERAL_WAYS.values() for name in way})
 _REPOSITORY_SIGNALS = list(WEIGHTS[REPOSITORY])
-# No set asks for a bare identifier, so that weight is set by hand, and a test holds it.
-_GENERAL_BY_HAND = {"identifier"}
+# No set asks for a bare identifier or has a tool's output, so these weights are set by hand, and tests hold them.
+_GENERAL_BY_HAND = {"identifier", "routine"}
 # Labelled questions ask for code. They seldom name a path, a release or an author, or want a commit or a changelog.
 _REPOSITORY_BY_HAND = {
     "named_path",

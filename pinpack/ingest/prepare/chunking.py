@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from pinpack.core.records import Chunk, Draft, Entry, Span
-from pinpack.core.reserved_keys import telling_key
+from pinpack.core.records import Chunk, Draft, Entry, Span, Trait
+from pinpack.core.reserved_keys import telling_key, without_run
 from pinpack.core.tokens import count_tokens
 from pinpack.core.validation import one_line
+from pinpack.ingest.prepare.log_lines import Run, split_at_unusual_lines
 from pinpack.ingest.prepare.mentions import links_of
 from pinpack.ingest.prepare.wording import traits_of
 
@@ -49,16 +50,19 @@ class _Cut(NamedTuple):
 
 
 def chunk_draft(draft: Draft) -> Entry:
-    about = draft.title or telling_key(draft.key, draft.thread, title=None)
+    about = draft.title or telling_key(without_run(draft.key or "", draft.run), draft.thread, title=None)
+    may_be_output = draft.kind in (None, "event")
     chunks = []
     for span, text in _parts(draft):
         locator = one_line(span.locator)
         line = span.line
         context = " ".join(filter(None, (about, locator)))[:_CONTEXT_CHARS]
-        for piece, tokens in _pieces(text):
-            chunks.append(Chunk(piece, tokens, context, locator, line, span.quoted, traits_of(piece)))
-            if line is not None:
-                line += piece.count("\n")
+        for run in split_at_unusual_lines(text) if may_be_output else [Run(text)]:
+            for piece, tokens in _pieces(run.text):
+                traits = traits_of(piece) | (Trait.ROUTINE.value if run.is_routine else 0)
+                chunks.append(Chunk(piece, tokens, context, locator, line, span.quoted, traits))
+                if line is not None:
+                    line += piece.count("\n")
     return Entry(replace(draft, links=links_of(draft, chunks)), tuple(chunks))
 
 

@@ -20,6 +20,7 @@ _HARNESS_TAGS = (
     "environment_context",
     "user_instructions",
     "turn_aborted",
+    "skill",
 )
 # A tag counts only at the start of a line, so that a sentence about one stays whole. An unclosed tag runs to the end.
 _BOILERPLATE = re.compile(

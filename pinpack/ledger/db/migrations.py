@@ -213,6 +213,12 @@ MIGRATIONS = (
     DROP INDEX records_standing;
     CREATE INDEX standing_by_key ON records (key, seq) WHERE standing = 1
     """,
+    # Indexes for a run's pins, and for listings.
+    """
+    CREATE INDEX records_by_run ON records (run, seq) WHERE run IS NOT NULL;
+    CREATE INDEX records_by_source ON records (source, time, seq);
+    CREATE INDEX records_by_time ON records (time, seq)
+    """,
 )
 
 POSTING_TABLES = ("published", "postings", "tallies", "gates", "stale_points")
@@ -247,6 +253,12 @@ AUDIT_LOG_MIGRATIONS = (
     #   blanking           `Blanking` as JSON.
     """
     CREATE TABLE blankings (id BIGINT PRIMARY KEY, blanking BLOB NOT NULL)
+    """,
+    # packs:
+    #   conversation       The caller's name for the conversation that the pack belongs to, or NULL.
+    """
+    ALTER TABLE packs ADD COLUMN conversation TEXT;
+    CREATE INDEX packs_by_conversation ON packs (conversation, caller, time) WHERE conversation IS NOT NULL
     """,
 )
 

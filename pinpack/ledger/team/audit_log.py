@@ -35,11 +35,12 @@ class AuditLog:
         """Add an entry, and drop those that are too old or too many."""
         now_micros = times.to_micros(pack.time)
         run = pack.request.get("run")
+        sizes = pack.tokens, pack.drawn_tokens
         entry = msgspec.json.encode(pack)
         with self.database.write_transaction(durable=False) as transaction:
             transaction.execute(
-                "INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (now_micros, pack.id, pack.chain, pack.caller, run, pack.tokens, pack.drawn_tokens, entry),
+                "INSERT INTO packs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (now_micros, pack.id, pack.chain, pack.caller, run, *sizes, entry, pack.conversation),
             )
             oldest_micros = now_micros - int(keep_days * times.DAY_MICROS)
             transaction.execute("DELETE FROM packs WHERE time < ?", (oldest_micros,))
@@ -98,7 +99,8 @@ class AuditLog:
 
 
 def columns_of(pack: LoggedPack) -> dict[str, str | None]:
-    return {"id": pack.id, "chain": pack.chain, "caller": pack.caller, "run": pack.request.get("run")}
+    run = pack.request.get("run")
+    return {"id": pack.id, "chain": pack.chain, "caller": pack.caller, "run": run, "conversation": pack.conversation}
 
 
 def _read_blankings(transaction: Transaction) -> dict[int, Blanking]:
@@ -117,6 +119,13 @@ def _blank_stored(transaction: Transaction, logged_micros: int, entry: bytes, bl
     blanked = _blanked(pack, blankings)
     if blanked is not pack:
         transaction.execute(
-            "UPDATE packs SET caller = ?, run = ?, entry = ? WHERE time = ? AND id = ?",
-            (blanked.caller, blanked.request.get("run"), msgspec.json.encode(blanked), logged_micros, pack.id),
+            "UPDATE packs SET caller = ?, run = ?, conversation = ?, entry = ? WHERE time = ? AND id = ?",
+            (
+                blanked.caller,
+                blanked.request.get("run"),
+                blanked.conversation,
+                msgspec.json.encode(blanked),
+                logged_micros,
+                pack.id,
+            ),
         )

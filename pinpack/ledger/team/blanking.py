@@ -21,6 +21,7 @@ from pinpack.core.rules import AccessLabel, Rules
 from pinpack.ledger.team.logged_pack import LoggedPack, caller_of
 
 ERASED = "[erased]"
+_NAMING_KEYS = (*PATTERN_FILTERS, "about")
 # A word that may identify a record: one of 8 or more characters, or of 4 or more with a digit.
 _DISTINCTIVE_WORD = re.compile(r"\w{8,}|(?=[^\W\d]*\d)\w{4,}")
 
@@ -66,7 +67,7 @@ class Blanking:
         found_one = any(item.seq in self.records for item in pack.items)
         if blanked == pack and not found_one and not (is_earlier and self._shares_a_word(pack)):
             return pack
-        patterns = {name: [ERASED] for name in PATTERN_FILTERS if name in pack.request}
+        patterns = {name: [ERASED] for name in _NAMING_KEYS if name in pack.request}
         return replace(blanked, request=blanked.request | patterns | {"query": ERASED})
 
     def _shares_a_word(self, pack: LoggedPack) -> bool:
@@ -100,7 +101,7 @@ def _names_of(record: Record) -> list[str]:
 
 
 def _words_of_request(request: Mapping[str, Any]) -> list[str]:
-    patterns = [pattern for name in PATTERN_FILTERS for pattern in request.get(name, ())]
+    patterns = [pattern for name in _NAMING_KEYS for pattern in request.get(name, ())]
     names = ["/" + pattern.removeprefix("./").removeprefix("**/").strip("/") for pattern in patterns]
     return _distinctive_words(" ".join([request["query"], *patterns])) + names
 
@@ -116,10 +117,12 @@ def _without_names(pack: LoggedPack, names: Mapping[str, str]) -> LoggedPack:
     for name in ("sources", "exclude_sources"):
         if names.get("source") in request.get(name, ()):
             request[name] = [ERASED]
-    for name in PATTERN_FILTERS:
+    for name in _NAMING_KEYS:
         # A file's key begins with its source.
         if any(pattern.partition("/")[0] == names.get("source") for pattern in request.get(name, ())):
             request[name] = [ERASED]
+    if ERASED in (caller, request.get("run")):  # A conversation is often named after its caller or its run.
+        pack = replace(pack, conversation=None, idempotency_key=None)
     return replace(pack, caller=caller, request=request)
 
 

@@ -21,6 +21,8 @@ class Shown(msgspec.Struct, frozen=True, omit_defaults=True):
     """The positions of the chunks that it showed in part."""
     status: str = "current"
     """The record's status, as the pack showed it."""
+    abridged: bool = False
+    """The item is a pin whose middle was cut."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,9 @@ class LoggedPack:
     """What the pack said had become of earlier packs' items, by citation."""
     viewer: str | None = None
     """The admin who asked as this caller."""
+    conversation: str | None = None
+    """The conversation that the pack is a turn of. `request` has the `after` and the `min_seq` that it stood for."""
+    idempotency_key: str | None = None
 
 
 def caller_of(pack: LoggedPack) -> Caller:

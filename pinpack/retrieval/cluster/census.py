@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Set
 from dataclasses import replace
 
-from pinpack.core.filters import Filters
+from pinpack.core.filters import Filters, fields_pass
 from pinpack.core.rules import AccessLabel
 from pinpack.core.times import DAY_MICROS
 from pinpack.ledger.db.protocol import Transaction
@@ -20,7 +20,6 @@ from pinpack.retrieval.cluster.gates import Gatekeeper, decoded
 from pinpack.retrieval.index.server_filters import Selection
 from pinpack.retrieval.text.parse_query import words_for
 from pinpack.retrieval.visibility.files import FILE_KINDS
-from pinpack.retrieval.visibility.passing import label_passes
 from pinpack.retrieval.visibility.repositories import is_repository
 from pinpack.retrieval.visibility.view import TimeSpan
 
@@ -41,7 +40,7 @@ class Census:
 
         self.labels = {number: gate.own.access for number, gate in gates.items() if keeper.passes(gate)}
         """The gates that the caller passes, each with the label of its records."""
-        passing = self.gates_where(lambda label: label_passes(label, filters), self.labels)
+        passing = self.gates_where(lambda label: fields_pass(label, filters), self.labels)
         self.shown = {number for number in passing if keeper.has_weight(gates[number])}
         """Those whose records also have a weight, and pass the filters on labels."""
 

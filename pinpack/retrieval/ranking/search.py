@@ -1,5 +1,6 @@
 """All the search legs for one query, each on a scale that doesn't depend on the size of the store."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from pinpack.retrieval.ranking.legs import NO_LEG, Leg, best_scores, search_leg
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.ranking.signals import NEAR_ENOUGH, Matches, by_named_author, nearness, spans_of
 from pinpack.retrieval.ranking.topic import Coverage, coverage_of
+from pinpack.retrieval.text.intent import WORDS_FOR_WORK, Intent, asks_for_work
 from pinpack.retrieval.text.parse_query import ParsedQuery, parse_query
 from pinpack.retrieval.visibility.columns import Ints, Mask, distinct
 from pinpack.retrieval.visibility.view import Focus, View
@@ -50,6 +52,8 @@ def parse_in(view: View, query: Query) -> ParsedQuery:
     """Read the query with the names and the years that this view has."""
     names = view.authors_called if query.ranking.reads_authors else lambda word: ()
     today = from_micros(query.today_micros).date()
+    if query.run and asks_for_work(query.text):
+        return replace(parse_query(WORDS_FOR_WORK, names, today, view.years), intent=Intent.WORK)
     reads_code = view.repositories is not None
     return parse_query(
         query.text, names, today, view.years, reads_dates=query.ranking.reads_dates, reads_code=reads_code
@@ -91,6 +95,7 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
         dense.scores.max(initial=0) >= searcher.query.ranking.least_best_cosine
         or words.coverage.of_terms >= _LEAST_COVERAGE
         or _names_code(words)
+        or (Intent.WORK in parsed.intent and len(words.lexical.slots) > 0)
         or bool((unembedded & (by_words > 0.5)).any())
         or (len(words.identifiers.slots) > 0 and len(parsed.terms) <= _MOST_TERMS_BESIDE_IDENTIFIER)
         or bool(nearness(parsed.periods, view.of_records("time", slots)).max(initial=0) == 1)

@@ -79,6 +79,7 @@ def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: Ran
         "length": length,
         "long": np.maximum(length - 1, 0),
         "first_person": _has_trait(traits, Trait.FIRST_PERSON),
+        "routine": _has_trait(traits, Trait.ROUTINE),
         "tells_time": tells_time,
         "answers_when": tells_time & parsed.asks_when,
         **_surroundings(bursts, turn, words, meaning, _has_trait(traits, Trait.ASKS)),

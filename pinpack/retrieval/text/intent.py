@@ -22,6 +22,8 @@ class Intent(Flag):
     FIRST = auto()
     OUTCOME = auto()
     """How a discussion ended."""
+    WORK = auto()
+    """What is to be done in the run. Any one of the query's words will do."""
 
 
 _CHANGED = (
@@ -91,6 +93,14 @@ _PATTERNS = {
     ),
 }
 _COMPILED = {intent: re.compile(pattern, re.IGNORECASE) for intent, pattern in _PATTERNS.items()}
+_ASKS_FOR_WORK = re.compile(
+    r"(?i)\bwhat(?:'s| is| should| shall| do| can| must| else| comes)(?: \w+){0,4} "
+    r"(?:do|doing|next|work on|working on|left)(?: now| next| first| today)?\W*$|^\W*what(?:'s)? (?:next|now)\W*$"
+)
+WORDS_FOR_WORK = "plan, task, goal, todo, next step"
+"""A query such as "What should I do next?" has none of its answer's words, so these are searched in its place."""
+_WORK_STEMS = frozenset(stems_of("else left must next now shall today working"))
+_LONGEST_BARE_QUESTION_CHARS = 80
 _KINDS = {
     "commit": re.compile(r"(?i)\b(?:commits?|changes?|changed)\b"),
     "mail": re.compile(r"(?i)\b(?:e?-?mails?|messages?|posts?|threads?)\b"),
@@ -136,6 +146,13 @@ def is_small_talk(text: str) -> bool:
     stems = set(stems_of(text))
     is_question_or_code = any(mark in text for mark in "?`(_")
     return not is_question_or_code and bool(stems & _COURTESY_STEMS) and stems <= _COURTESY_STEMS | _FILLER_STEMS
+
+
+def asks_for_work(query: str) -> bool:
+    """Whether the query asks what is to be done, and names no subject."""
+    if len(query) > _LONGEST_BARE_QUESTION_CHARS or not _ASKS_FOR_WORK.search(query):
+        return False
+    return set(stems_of(query)) <= _FRAMING_STEMS | _WORK_STEMS
 
 
 def intent_of(question: str) -> Intent:

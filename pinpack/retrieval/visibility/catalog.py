@@ -7,6 +7,7 @@ import numpy as np
 
 from pinpack.core.filters import FIELD_FILTERS
 from pinpack.core.links import DEFINITION, KEY, NEEDS, REPLACES
+from pinpack.core.reserved_keys import scope_of
 from pinpack.core.rules import AccessLabel
 from pinpack.core.times import DAY_MICROS
 from pinpack.ledger.index_feed import ChunkColumns, EchoColumns, Growth, LinkColumns, RecordColumns
@@ -45,7 +46,7 @@ class Catalog:
             outcome="i1",
             lost_by_policy="?",  # The version lost, and would have lost whatever its time.
             trust="i1",
-            scope="i4",  # The run of a scratch record, or -1.
+            scope="i4",  # The only run that recalls the record, or -1.
             **dict.fromkeys(FIELD_FILTERS.values(), "i4"),
         )
         self.chunks = Table(record="i4", position="i4", point="i4", tokens="i4", line="i4", quoted="?", traits="i1")
@@ -185,7 +186,7 @@ class Catalog:
 
     def _add_records(self, new: RecordColumns) -> None:
         rows = np.arange(self.records.size, self.records.size + len(new.seq))
-        kinds_and_runs = zip(new.kind, new.run, strict=True)
+        scopes = map(scope_of, new.key, new.kind, new.run)
         threads = zip(new.source, new.thread, strict=True)
         no_slot_yet = np.full(len(rows), self.chunks.size)
         self.records.append(
@@ -199,7 +200,7 @@ class Catalog:
             first_slot=no_slot_yet,
             end_slot=no_slot_yet,
             trust=new.trust,
-            scope=[self.scopes.number(run) if kind == "scratch" else -1 for kind, run in kinds_and_runs],
+            scope=[-1 if run is None else self.scopes.number(run) for run in scopes],
             **self._standing_of(new),
         )
         np.minimum.at(self.first_versions["record"], self.records["key"][rows], rows.astype(np.int32))

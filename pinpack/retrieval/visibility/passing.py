@@ -3,18 +3,8 @@
 import numpy as np
 
 from pinpack.core.filters import EXCLUDING_FILTERS, FIELD_FILTERS, Filters
-from pinpack.core.rules import AccessLabel
 from pinpack.retrieval.visibility.columns import Mask
 from pinpack.retrieval.visibility.versions import Versions
-
-
-def label_passes(label: AccessLabel, filters: Filters) -> bool:
-    """As `passing_by_fields`, for one label."""
-    for name, field in FIELD_FILTERS.items():
-        wanted = getattr(filters, name)
-        if wanted is not None and getattr(label, field) not in wanted:
-            return False
-    return not any(getattr(label, field) in (getattr(filters, name) or ()) for name, field in EXCLUDING_FILTERS.items())
 
 
 def passing_by_fields(versions: Versions, filters: Filters) -> Mask:

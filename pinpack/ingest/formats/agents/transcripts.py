@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pinpack.core.sessions import Speaker
 from pinpack.ingest.formats.agents.messages import time_of, turns_of
 from pinpack.ingest.formats.agents.turns import Passage, Turn, drafts_of, short_id
 from pinpack.ingest.formats.json_files import (
@@ -16,6 +17,7 @@ from pinpack.ingest.formats.json_files import (
     values_in,
 )
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile
+from pinpack.ingest.prepare.speakers import speaker_of_origin
 
 # A line that has all the fields of one of these sets was written by Claude Code.
 _CLAUDE_FIELD_SETS = ({"parentUuid", "isSidechain"}, {"type", "leafUuid"}, {"sessionId", "uuid", "message"})
@@ -51,9 +53,18 @@ def _read_claude(file: SourceFile) -> Iterator[Part]:
             if subagent or line.get("isSidechain"):
                 conversation += f"/{subagent or 'sidechain'}"
                 title += ", subagent"
-        yield Passage(conversation, title, _claude_turns(line), "claude")
+        yield Passage(conversation, title, _claude_turns(line), "claude", speaker=_claude_speaker(line))
 
     return drafts_of(file, converted(items_of(values_in(file)), passage))
+
+
+def _claude_speaker(line: Object) -> Speaker:
+    if line.get("isSidechain"):
+        return "other agent"  # A subagent has its prompts from the agent that started it.
+    origin = name_in(line, "wakeupSource") or name_in(line.get("origin"), "kind")
+    if not origin and name_in(line, "promptSource") == "system":
+        origin = name_in(line, "turnOrigin") or "system"
+    return speaker_of_origin(origin)
 
 
 def _claude_turns(line: Object) -> list[Turn]:
@@ -84,17 +95,21 @@ def _read_codex(file: SourceFile) -> Iterator[Part]:
     """Older versions write a header and then bare items; newer ones wrap each. `event_msg` lines repeat the items."""
     session = ""
     time = None
+    speaker: Speaker = "user"
 
     def passage(line: Any) -> Iterator[Passage]:
-        nonlocal session, time
+        nonlocal session, time, speaker
         item = line.get("payload", line)
         time = time_of(line) or time
-        if line.get("type") in (None, "session_meta"):
-            # The first id counts, because a fork goes on to quote its parent's header.
-            session = session or name_in(item, "id")
+        # The first header counts, because a fork goes on to quote its parent's.
+        if line.get("type") in (None, "session_meta") and not session:
+            session = name_in(item, "id")
+            if any("subagent" in source for source in objects(item.get("source"))):
+                speaker = "other agent"
         if line.get("type") == "response_item" or item is line:
             conversation = f"{file.source}/{session}" if session else file.key
-            yield Passage(conversation, f"Codex session {short_id(session)}", list(turns_of(item, time)), "codex")
+            turns = list(turns_of(item, time))
+            yield Passage(conversation, f"Codex session {short_id(session)}", turns, "codex", speaker=speaker)
 
     return drafts_of(file, converted(items_of(values_in(file)), passage))
 

@@ -8,8 +8,10 @@ from typing import Literal
 
 from pinpack.core.hashing import digest
 from pinpack.core.records import Draft
+from pinpack.core.sessions import Speaker
 from pinpack.ingest.formats.json_files import UNFINISHED
 from pinpack.ingest.formats.protocol import Failed, Part, Skipped, SourceFile
+from pinpack.ingest.prepare.speakers import by_speaker
 from pinpack.ingest.prepare.trimming import message_text, tool_text
 
 _MAX_WHOLE_ID_CHARS = 24
@@ -38,6 +40,8 @@ class Passage:
     agent: str = "assistant"
     from_the_start: bool = False
     """Whether the passage is a request, which repeats the conversation so far."""
+    speaker: Speaker = "user"
+    """Who wrote the turns that have the user's role."""
 
 
 def opening_of(turns: Iterable[Turn]) -> str:
@@ -104,9 +108,15 @@ class _Conversation:
         if not self._claim(turn_id):
             return
         text = message_text(turn.text)
-        if text:
-            default_author = "user" if turn.role == "user" else context.agent
-            yield self._draft(context, turn_id, text, "message", turn.name or default_author, self.time)
+        if turn.role != "user":
+            if text:
+                yield self._draft(context, turn_id, text, "message", turn.name or context.agent, self.time)
+            return
+        for number, (speaker, words) in enumerate(by_speaker(text, context.speaker)):
+            author = turn.name if turn.name and speaker == "user" else speaker
+            yield self._draft(
+                context, f"{turn_id}-{number}" if number else turn_id, words, "message", author, self.time
+            )
 
     def _add_call(self, context: Passage, call: Turn) -> None:
         turn_id = self._next_id(call)

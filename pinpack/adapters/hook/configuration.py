@@ -1,0 +1,131 @@
+"""What each coding agent's files get: Pinpack's MCP server, and its hook on each event that it answers."""
+
+import re
+import shlex
+from collections.abc import MutableMapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pinpack.adapters.hook.events import EDITING_TOOLS
+
+ToolName = Literal["claude-code", "codex", "cursor"]
+Document = MutableMapping[str, Any]
+
+_SERVER_NAME = "pinpack"
+_OUR_HOOK = re.compile(r"""(?:^|[\s/'"])pinpack['"]? hook(?:\s|$)""")
+_EDITS = "|".join(EDITING_TOOLS)
+_EVENTS = {
+    "SessionStart": None,
+    "UserPromptSubmit": None,
+    "PreToolUse": _EDITS,
+    "PostToolUse": _EDITS,
+    "PreCompact": None,
+    "Stop": None,
+}
+_CURSOR_EVENTS = {
+    "sessionStart": None,
+    "beforeSubmitPrompt": None,
+    "postToolUse": _EDITS,
+    "preCompact": None,
+    "afterAgentResponse": None,
+}
+# Claude Code shows 25,000 tokens of a tool's result, and no token is shorter than a byte.
+_CLAUDE_CODE_BYTES = 24_000
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    agent_name: str
+    servers_file: str
+    servers_field: str
+    hooks_file: str
+    matchers: dict[str, str | None]
+    """By event: the tools that it is limited to."""
+    next_step: str
+    mcp_options: tuple[str, ...] = ()
+    groups_hooks: bool = True
+    """Whether an event lists groups of hooks. Cursor lists the hooks themselves, in a file with a version."""
+
+    def add_server(self, document: Document, program: Sequence[str], options: Sequence[str]) -> None:
+        """An entry that is there keeps its other fields, such as `env`."""
+        words = [*program, "mcp", *options, *self.mcp_options]
+        servers = document.setdefault(self.servers_field, {})
+        servers.setdefault(_SERVER_NAME, {}).update({"command": words[0], "args": words[1:]})
+        for field in ("url", "type"):  # These belong to a server that is reached over HTTP.
+            if servers[_SERVER_NAME].get(field, "stdio") != "stdio":
+                del servers[_SERVER_NAME][field]
+
+    def remove_server(self, document: Document) -> None:
+        if _SERVER_NAME in document.get(self.servers_field, {}):
+            del document[self.servers_field][_SERVER_NAME]
+            _drop_if_empty(document, self.servers_field)
+
+    def add_hooks(self, document: Document, program: Sequence[str], options: Sequence[str]) -> None:
+        command = shlex.join([*program, "hook", *options, "--overflow", "newest"])
+        if not self.groups_hooks:
+            document.setdefault("version", 1)
+        hooks = document.setdefault("hooks", {})
+        for event, matcher in self.matchers.items():
+            entry: dict[str, Any] = {"matcher": matcher} if matcher else {}
+            entry |= {"hooks": [{"type": "command", "command": command}]} if self.groups_hooks else {"command": command}
+            entries = hooks.get(event, [])
+            if entry not in entries:
+                hooks[event] = [*_without_ours(entries), entry]
+
+    def remove_hooks(self, document: Document) -> None:
+        for event, entries in list(document.get("hooks", {}).items()):
+            others = _without_ours(entries)
+            if others != entries:
+                document["hooks"][event] = others
+                _drop_if_empty(document["hooks"], event)
+                _drop_if_empty(document, "hooks")
+        if list(document) == ["version"]:
+            document.clear()
+
+
+def _without_ours(entries: Sequence[Any]) -> list[Any]:
+    """A group that also has someone else's hooks keeps those."""
+    kept = []
+    for entry in entries:
+        if entry.get("hooks"):
+            others = _without_ours(entry["hooks"])
+            if others:
+                kept.append(entry | {"hooks": others})
+        elif not _OUR_HOOK.search(entry.get("command", "")):
+            kept.append(entry)
+    return kept
+
+
+def _drop_if_empty(document: Document, field: str) -> None:
+    if not document[field]:
+        del document[field]
+
+
+TOOLS: dict[ToolName, Tool] = {
+    "claude-code": Tool(
+        agent_name="claude",
+        servers_file=".mcp.json",
+        servers_field="mcpServers",
+        hooks_file=".claude/settings.json",
+        matchers=_EVENTS,
+        next_step="Start Claude Code again, and approve the server when it asks.",
+        mcp_options=("--max-bytes", str(_CLAUDE_CODE_BYTES)),
+    ),
+    "codex": Tool(
+        agent_name="codex",
+        servers_file=".codex/config.toml",
+        servers_field="mcp_servers",
+        hooks_file=".codex/hooks.json",
+        matchers=_EVENTS,
+        next_step="Start Codex again, trust the project, and trust the hooks under /hooks.",
+    ),
+    "cursor": Tool(
+        agent_name="cursor",
+        servers_file=".cursor/mcp.json",
+        servers_field="mcpServers",
+        hooks_file=".cursor/hooks.json",
+        matchers=_CURSOR_EVENTS,
+        next_step="Enable the server in Cursor's settings, and open a new chat.",
+        groups_hooks=False,
+    ),
+}

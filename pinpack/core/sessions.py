@@ -1,0 +1,33 @@
+"""The turns of coding agents' sessions: the keys under which the hook stores them, and who may speak in a prompt."""
+
+import re
+from typing import Literal, get_args
+
+from pinpack.core.records import Record
+
+TurnType = Literal["prompt", "answer", "edit"]
+Speaker = Literal["user", "subagent", "other agent", "timer", "harness"]
+"""Who wrote a prompt. The harness is the program that runs the agent."""
+
+TURN_PREFIX = "session:"
+_SPEAKERS = get_args(Speaker)
+_TURN_KEY = re.compile(TURN_PREFIX + "[0-9a-f]+/(prompt|answer|edit)/[0-9a-f]+")
+
+
+def project_prefix(project_id: str) -> str:
+    """What the keys of all turns in one project begin with."""
+    return f"{TURN_PREFIX}{project_id}/"
+
+
+def turn_key(project_id: str, turn_type: TurnType, turn_id: str) -> str:
+    return f"{project_prefix(project_id)}{turn_type}/{turn_id}"
+
+
+def turn_type_of(key: str) -> str | None:
+    found = _TURN_KEY.fullmatch(key)
+    return found[1] if found else None
+
+
+def is_prompt(record: Record) -> bool:
+    """Whether the record is what an agent was told, as the hook or an ingested transcript has it."""
+    return turn_type_of(record.key) == "prompt" or (record.kind == "message" and record.author in _SPEAKERS)
