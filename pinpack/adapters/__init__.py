@@ -1,6 +1,8 @@
 """Packs in agent frameworks. Each framework has one module, and one extra that installs it.
 
 - `langchain`, `llama_index`: retrievers that give a pack as one document.
+- `langgraph`: LangGraph's store for long-term memory.
+- `agent_framework`: a context provider for Microsoft's Agent Framework.
 - `autogen`: a memory that appends follow-up packs to an agent's context.
 - `openai_agents`: an input filter that does the same for the OpenAI Agents SDK.
 - `hook`: the hook of coding agents, and their set-up.

@@ -22,6 +22,8 @@ with from_extra("autogen"):
     from autogen_core.models import LLMMessage, UserMessage
 
 SENDER = "pinpack"
+# A memory's metadata may have a "value" or a "metadata" that means something else.
+_KEPT_FIELDS = set(WRITE_FIELDS) - {"value", "metadata"}
 
 
 class PinpackMemory(Memory):
@@ -55,7 +57,7 @@ class PinpackMemory(Memory):
 
     async def add(self, content: MemoryContent, cancellation_token: CancellationToken | None = None) -> None:
         """Write a record in this memory's run. Of the metadata, `Store.write`'s keywords are kept."""
-        fields = {name: value for name, value in (content.metadata or {}).items() if name in WRITE_FIELDS}
+        fields = {name: value for name, value in (content.metadata or {}).items() if name in _KEPT_FIELDS}
         record = {"run": self.options.get("run"), **fields, "text": _text_of(content)}
         await asyncio.to_thread(self.store.write_many, [record])
 

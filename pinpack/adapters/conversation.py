@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pinpack.core.defaults import MAX_QUERY_CHARS
 from pinpack.core.errors import NotFound
+from pinpack.core.filters import Filters
 from pinpack.packer.pack import Pack
 
 if TYPE_CHECKING:
@@ -81,6 +82,8 @@ class Conversation:
     def _pack(self, query: str, **other_options: Any) -> Pack:
         def follow_up() -> Pack:
             options = {**self.options, "min_seq": self.min_seq, "after": self.after, **other_options}
+            if not query.strip():  # Filters without a query would ask for the newest records, and not for the news.
+                options = {name: value for name, value in options.items() if name not in Filters.__struct_fields__}
             return self.store.pack(query[-MAX_QUERY_CHARS:], **options)
 
         try:

@@ -11,6 +11,7 @@ import msgspec
 from pinpack.backends.operations import LOCAL_ARGUMENTS, OPERATIONS, Operation
 from pinpack.core.times import Duration, When
 from pinpack.core.validation import Names
+from pinpack.core.where import Where
 
 _Field = tuple[str, Any] | tuple[str, Any, Any]
 """A name, a type and perhaps a default, as `msgspec.defstruct` takes them."""
@@ -22,6 +23,7 @@ _JSON_TYPES: dict[Any, Any] = {
     Duration | None: float | str | None,
     Names: list[str] | str | None,
     Iterable[str]: list[str] | str,
+    Where: dict[str, Any] | None,
     Mapping[str, str] | None: dict[str, str] | None,
     str | os.PathLike[str] | Mapping[str, Any]: dict[str, Any],
 }

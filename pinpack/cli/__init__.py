@@ -8,8 +8,8 @@ modules are imported, so a verb imports what is slow to load inside its own func
 - `output`: printing of results, errors and progress.
 - `verbs`: the app with all its verbs.
 - `pack`: pack, and the options of filters.
-- `read`: search, get, history, why and changes.
-- `write`: write, decide, settle, scratch, forget and wait.
+- `read`: search, list, get, history, why and changes.
+- `write`: write, decide, settle, scratch, retire, forget and wait.
 - `ingest`: ingest.
 - `extract`: extract.
 - `admin`: status, rules, reindex, compact, export, import, doctor and backup.

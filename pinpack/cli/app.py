@@ -1,8 +1,9 @@
 """The app, and the options that several verbs share."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -78,6 +79,13 @@ def names(values: list[str] | None) -> list[str] | None:
         return None
     parts = ",".join(values).split(",")
     return [part.strip() for part in parts if part.strip()]
+
+
+def json_in(text: str | None, option: str) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{option} is not JSON ({error}). Put names and strings in double quotes.") from error
 
 
 def require_caller(caller: str | None, groups: list[str] | None) -> None:

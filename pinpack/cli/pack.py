@@ -18,6 +18,7 @@ from pinpack.cli.app import (
     RerankerOption,
     StoreOption,
     app,
+    json_in,
     names,
     opened,
     require_caller,
@@ -44,6 +45,9 @@ ExcludeKindsOption = Annotated[
 ]
 ExcludeSourcesOption = Annotated[
     list[str] | None, Option("--exclude-source", metavar="NAME", help="Not this source. Repeatable.")
+]
+WhereOption = Annotated[
+    str | None, Option(metavar="JSON", help="""Only this metadata, as in '{"plan": "pro", "seats": {"$gt": 9}}'.""")
 ]
 SinceOption = Annotated[str | None, Option(metavar="TIME", help="Only from this time on, in ISO 8601.")]
 UntilOption = Annotated[str | None, Option(metavar="TIME", help="Only up to this time, in ISO 8601.")]
@@ -90,6 +94,10 @@ def pack(
     exclude_keys: ExcludeKeysOption = None,
     exclude_kinds: ExcludeKindsOption = None,
     exclude_sources: ExcludeSourcesOption = None,
+    where: WhereOption = None,
+    show_metadata: Annotated[
+        list[str] | None, Option(metavar="FIELD", help="Show this field in the labels; '*' for all. Repeatable.")
+    ] = None,
     explain: ExplainOption = False,
     show_id: Annotated[
         bool, Option("--show-id", help="Print the pack's id on standard error, also if that is no terminal.")
@@ -131,6 +139,8 @@ def pack(
             exclude_keys=exclude_keys,
             exclude_kinds=names(exclude_kinds),
             exclude_sources=exclude_sources,
+            where=json_in(where, "--where"),
+            show_metadata=names(show_metadata),
             explain=explain,
             history_share=history_share,
             after=after,
@@ -142,10 +152,11 @@ def pack(
             margin=margin,
             max_bytes=max_bytes,
         )
-        result = make()
-        if not as_json and harmless(result.text) != result.text:
-            # What is printed must fit.
-            result = make(snapshot=result.snapshot, tokenizer=lambda text: count_tokens(harmless(text)))
+        # What is printed must fit. A conversation moves on with its first pack, so that one must not be refused later.
+        has_one_try = conversation and overflow == "error" and not as_json
+        result = make(tokenizer=_printed_tokens) if has_one_try else make()
+        if not as_json and _printed_tokens(result.text) > result.tokens:
+            result = make(snapshot=result.snapshot, tokenizer=_printed_tokens)
     if as_json:
         say_json(result)
         return
@@ -156,6 +167,10 @@ def pack(
     if not result.complete:
         paging = " --overflow page" if overflow == "newest" else ""
         warn(f"The pins are not complete. Go on with --min-seq {result.next_min_seq}{paging}.")
+
+
+def _printed_tokens(text: str) -> int:
+    return count_tokens(harmless(text))
 
 
 def _print_explanation(pack: Pack) -> None:

@@ -14,6 +14,7 @@ from pinpack.cli.app import (
     RerankerOption,
     StoreOption,
     app,
+    json_in,
     names,
     opened,
 )
@@ -30,11 +31,13 @@ from pinpack.cli.pack import (
     SinceOption,
     SourcesOption,
     UntilOption,
+    WhereOption,
     contributions_text,
 )
 from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.line_ranges import describe_lines
 from pinpack.ledger.lineage import Lineage
+from pinpack.ledger.listing import Order
 
 RecordArgument = Annotated[
     str, Argument(help="A key, a file's path or its end, a commit's hash, or with --pack a citation's number.")
@@ -62,6 +65,7 @@ def search(
     exclude_keys: ExcludeKeysOption = None,
     exclude_kinds: ExcludeKindsOption = None,
     exclude_sources: ExcludeSourcesOption = None,
+    where: WhereOption = None,
     explain: ExplainOption = False,
     reranker: RerankerOption = None,
     caller: AsOption = None,
@@ -84,6 +88,7 @@ def search(
             exclude_keys=exclude_keys,
             exclude_kinds=names(exclude_kinds),
             exclude_sources=exclude_sources,
+            where=json_in(where, "--where"),
             explain=explain,
         )
     if as_json:
@@ -103,6 +108,53 @@ def _print_search_result(item: pinpack.Item) -> None:
     say("   " + shorten(item.text, _SEARCH_PREVIEW_CHARS, placeholder=" …"))
     if item.contributions:
         say("   " + contributions_text(item.contributions))
+
+
+@app.command("list")
+def list_command(
+    prefix: Annotated[str | None, Argument(help="Only keys that begin with this.")] = None,
+    sources: SourcesOption = None,
+    kinds: KindsOption = None,
+    authors: AuthorsOption = None,
+    run: Annotated[str | None, Option(metavar="NAME", help="Only this run's records.")] = None,
+    thread: Annotated[str | None, Option(metavar="NAME", help="Only this thread's records.")] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
+    where: WhereOption = None,
+    only_named: Annotated[bool, Option("--only-named", help="Leave out what was written without a key.")] = False,
+    order: Annotated[Order, Option(help="Which come first.")] = "newest",
+    cursor: Annotated[str | None, Option(help="Go on where the last page ended.")] = None,
+    limit: Annotated[int, Option(help="How many records to list.")] = 50,
+    caller: AsOption = None,
+    groups: GroupsOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """List current records by their time, a page at a time."""
+    with opened(store, caller, groups) as handle:
+        listing = handle.list_records(
+            prefix=prefix,
+            sources=sources,
+            kinds=names(kinds),
+            authors=authors,
+            run=run,
+            thread=thread,
+            since=since,
+            until=until,
+            where=json_in(where, "--where"),
+            only_named=only_named,
+            order=order,
+            cursor=cursor,
+            limit=limit,
+        )
+    say_result(listing, "\n".join(map(_listed_text, listing.records)) or "No record matches.", as_json=as_json)
+    if listing.next_cursor and not as_json:
+        warn(f"More records match. Go on with --cursor={listing.next_cursor}")
+
+
+def _listed_text(record: pinpack.Record) -> str:
+    preview = shorten(record.text[:_SHORTENED_CHARS], _CHANGE_PREVIEW_CHARS, placeholder=" …")
+    return f"{record.time.isoformat(timespec='seconds')}  {record.key}  {record.kind}  {record.author}  {preview}"
 
 
 @app.command()

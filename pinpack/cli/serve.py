@@ -29,7 +29,9 @@ def mcp(
     ] = None,
     groups: GroupsOption = None,
     run: Annotated[str | None, Option(metavar="NAME", help="The run of all its packs and writes.")] = None,
-    read_only: Annotated[bool, Option("--read-only", help="Leave out the tools write and forget.")] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="Leave out the tools that write, retire and forget.")
+    ] = False,
     trusted: Annotated[bool, Option("--trusted", help="Let it write and change standing records.")] = False,
     max_bytes: Annotated[int, Option(help="The most that the client shows of a result.")] = MCP_RESULT_BYTES,
     margin: MarginOption = None,

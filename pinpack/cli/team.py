@@ -29,7 +29,20 @@ app.add_typer(quarantine_app, name="quarantine", help="Review what untrusted key
 SeqArgument = Annotated[int, Argument(help="Its seq, as `list` shows it.")]
 
 _QUERY_PREVIEW_CHARS = 80
-_REVIEWED_FIELDS = ("kind", "source", "run", "thread", "time", "valid_until", "title", "url", "readers", "replaces")
+_REVIEWED_FIELDS = (
+    "kind",
+    "source",
+    "run",
+    "thread",
+    "time",
+    "valid_until",
+    "title",
+    "url",
+    "readers",
+    "replaces",
+    "metadata",
+    "value",
+)
 
 
 @keys_app.command("create")

@@ -19,6 +19,7 @@ from pinpack.cli.app import (
     StoreOption,
     WaitOption,
     app,
+    json_in,
     names,
     opened,
 )
@@ -41,7 +42,7 @@ RunPrivateOption = Annotated[
 
 @app.command()
 def write(
-    text: Annotated[str, Argument(help="The text, or - to read it from standard input.")],
+    text: Annotated[str | None, Argument(help="The text, or - to read it from standard input.")] = None,
     key: Annotated[str | None, Option(help="Its identity. Writing a key again makes the next version.")] = None,
     kind: Annotated[str | None, Option(help="event, message, fact, decision, goal, ...")] = None,
     source: Annotated[str | None, Option(help="Where it comes from.")] = None,
@@ -61,6 +62,10 @@ def write(
     replaces: Annotated[list[str] | None, Option(metavar="KEY", help="What it makes outdated. Repeatable.")] = None,
     mentions: Annotated[list[str] | None, Option(metavar="KEY", help="What else it is about. Repeatable.")] = None,
     run_private: RunPrivateOption = None,
+    metadata: Annotated[str | None, Option(metavar="JSON", help="Fields of your own, as an object.")] = None,
+    value: Annotated[
+        str | None, Option(metavar="JSON", help="Its value. Without a text, that is made from this.")
+    ] = None,
     wait: WaitOption = True,
     model: ModelOption = None,
     caller: AsOption = None,
@@ -92,6 +97,8 @@ def write(
         "replaces": replaces,
         "mentions": mentions,
         "run_private": run_private,
+        "metadata": json_in(metadata, "--metadata"),
+        "value": json_in(value, "--value"),
     }
     draft_from(fields)  # Checked before the store is opened, so that a mistake doesn't leave an empty one behind.
     with opened(store, caller, groups, create=True, model=model) as handle:
@@ -194,16 +201,28 @@ def scratch(
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Keep a run's intermediate result, or print it."""
-    try:
-        parsed = None if value is None else json.loads(value)
-    except ValueError as error:
-        raise InvalidInput(f"The value is not JSON ({error}). Put a string in double quotes.") from error
+    parsed = json_in(value, "The value")
     with opened(store, caller, groups, create=value is not None) as handle:
         if value is None:
             say(json.dumps(handle.get_scratch(key, run=run)))
         else:
             receipt = handle.put_scratch(key, parsed, run=run, ttl=ttl)
             warn(f"Kept as {receipt.key}.")
+
+
+@app.command()
+def retire(
+    key: KeyArgument,
+    run: Annotated[str | None, Option(metavar="NAME", help="Prefer this run's own key to the shared one.")] = None,
+    expect_version: Annotated[int | None, Option(help="Fail unless the key is at this version.")] = None,
+    caller: AsOption = None,
+    groups: GroupsOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a key no longer current, and keep its history."""
+    with opened(store, caller, groups) as handle:
+        print_receipt(handle.retire(key, run=run, expect_version=expect_version), as_json=as_json)
 
 
 @app.command()

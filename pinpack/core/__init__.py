@@ -9,6 +9,7 @@
 - `defaults`: the defaults that a command must know before it has loaded the library.
 - `errors`: every error that Pinpack raises on purpose.
 - `fates`: what became of each record that a pack considered.
+- `fields`: the JSON that a record can carry, as its metadata or its value.
 - `filters`: the filters that a request puts on records.
 - `hashing`: the frozen hash behind keys, fingerprints and snapshots.
 - `key_patterns`: glob patterns for keys and paths.
@@ -34,4 +35,5 @@
 - `validation`: the checks on every value that enters the ledger.
 - `visibility`: when a version of a record is in force.
 - `waiting`: how long a call waits for what another process holds.
+- `where`: the filter on a record's metadata.
 """

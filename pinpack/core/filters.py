@@ -1,5 +1,6 @@
 """The filters of a pack or a search. Checking, logging and applying them all follow the definitions here."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from pinpack.core.key_patterns import check_patterns, matching
 from pinpack.core.records import Record
 from pinpack.core.rules import AccessLabel
 from pinpack.core.validation import check_kind, check_names
+from pinpack.core.where import check_where, is_met
 
 
 class Filters(Struct, frozen=True):
@@ -26,6 +28,8 @@ class Filters(Struct, frozen=True):
     exclude_keys: tuple[str, ...] | None = None
     exclude_kinds: tuple[str, ...] | None = None
     exclude_sources: tuple[str, ...] | None = None
+    where: str | None = None
+    """As `check_where` gives it."""
 
     def keywords(self) -> dict[str, Any]:
         """The filters that are set, as JSON that `filters_from` takes."""
@@ -34,6 +38,8 @@ class Filters(Struct, frozen=True):
             value = getattr(self, name)
             if value is not None:
                 keywords[name] = times.from_micros(value).isoformat() if name in _TIME_FILTERS else value
+        if self.where:
+            keywords["where"] = json.loads(self.where)
         return keywords
 
 
@@ -54,6 +60,8 @@ def filters_from(keywords: Mapping[str, Any]) -> Filters:
             continue
         if name in _TIME_FILTERS:
             fields[name] = times.to_micros(times.parse_time(value, name, end_of_day=name != "since"))
+        elif name == "where":
+            fields[name] = check_where(value)
         elif name in PATTERN_FILTERS:
             fields[name] = check_patterns(value, name)
         else:
@@ -88,6 +96,8 @@ def passes(record: Record, filters: Filters) -> bool:
     if filters.since is not None and time < filters.since:
         return False
     if any(bound is not None and time > bound for bound in (filters.until, filters.as_of)):
+        return False
+    if filters.where and not is_met(filters.where, record.metadata):
         return False
     if filters.keys is not None and not matches(filters.keys):
         return False

@@ -11,7 +11,7 @@ Validation, storage, the fingerprint and the export follow from those. `tests/le
 a step is left out.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from enum import IntFlag
 from typing import Any, Literal
@@ -99,6 +99,8 @@ class Draft:
     links: tuple[Link, ...] = ()
     run_private: bool | None = None
     """Whether the key is the run's own. None: it is if the run has such a key already."""
+    metadata: dict[str, Any] | None = field(default=None, hash=False)
+    value: Any = field(default=None, hash=False)
 
 
 # The two lists below name the fields of `Draft` that have code of their own. Every other field is plain.
@@ -117,9 +119,11 @@ _INTERPRETED_FIELDS = (
     "idempotency_key",
     "ttl",
     "run_private",
+    "metadata",
+    "value",
 )
 
-CALLER_FIELDS = tuple(field.name for field in fields(Draft) if field.name not in _INGEST_FIELDS)
+CALLER_FIELDS = tuple(each.name for each in fields(Draft) if each.name not in _INGEST_FIELDS)
 """The fields of `Draft` that a write takes as keywords."""
 PLAIN_FIELDS = tuple(name for name in CALLER_FIELDS if name not in _INTERPRETED_FIELDS)
 """The fields that pass unchanged from a `Draft` to a column of the same name, and from there to a `Record`."""
@@ -193,6 +197,10 @@ class Record:
     """If `get` was asked for a part: the first and the last line of each stretch that `text` holds."""
     symbol: str | None = None
     """If `get` was asked for a symbol: its name in full."""
+    metadata: dict[str, Any] | None = field(default=None, hash=False)
+    """The writer's own fields."""
+    value: Any = field(default=None, hash=False)
+    """The JSON that was written as the record's value, exactly."""
 
 
 @dataclass(frozen=True, slots=True)

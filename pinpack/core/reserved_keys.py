@@ -13,7 +13,7 @@ QUARANTINE_PREFIX = "quarantine:"
 QUARANTINE_REASON = "it is in quarantine, where only you see it, until an admin approves it"
 KEYLESS_PREFIX = "auto:"
 # The run goes after the key, so that a rule for "board/*" also guards a run's own keys in there.
-_RUN_MARK = "@run:"
+RUN_MARK = "@run:"
 
 _KEYLESS_HEX_DIGITS = 24
 _WORD_OF_THREE_LETTERS_OR_MORE = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")
@@ -51,16 +51,16 @@ def scratch_key(run: str, key: str) -> str:
 
 def run_key(key: str, run: str) -> str:
     """The key under which a run keeps a key for itself."""
-    suffix = _RUN_MARK + quote(run, safe="")
+    suffix = RUN_MARK + quote(run, safe="")
     return key.removesuffix(suffix) + suffix
 
 
 def is_run_key(key: str, run: str | None) -> bool:
-    return run is not None and _RUN_MARK in key and key == run_key(key, run)
+    return run is not None and RUN_MARK in key and key == run_key(key, run)
 
 
 def without_run(key: str, run: str | None) -> str:
-    return key.rpartition(_RUN_MARK)[0] if is_run_key(key, run) else key
+    return key.rpartition(RUN_MARK)[0] if is_run_key(key, run) else key
 
 
 def scope_of(key: str, kind: str, run: str | None) -> str | None:

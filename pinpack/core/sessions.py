@@ -4,11 +4,13 @@ import re
 from typing import Literal, get_args
 
 from pinpack.core.records import Record
+from pinpack.core.reserved_keys import KEYLESS_PREFIX
 
 TurnType = Literal["prompt", "answer", "edit"]
 Speaker = Literal["user", "subagent", "other agent", "timer", "harness"]
 """Who wrote a prompt. The harness is the program that runs the agent."""
 
+SOURCE = "sessions"
 TURN_PREFIX = "session:"
 _SPEAKERS = get_args(Speaker)
 _TURN_KEY = re.compile(TURN_PREFIX + "[0-9a-f]+/(prompt|answer|edit)/[0-9a-f]+")
@@ -30,4 +32,8 @@ def turn_type_of(key: str) -> str | None:
 
 def is_prompt(record: Record) -> bool:
     """Whether the record is what an agent was told, as the hook or an ingested transcript has it."""
-    return turn_type_of(record.key) == "prompt" or (record.kind == "message" and record.author in _SPEAKERS)
+    if record.kind != "message":
+        return False
+    # The first release's hook gave its turns no key, so its prompts and answers can't be told apart without their text.
+    is_keyless_turn = record.source == SOURCE and record.key.startswith(KEYLESS_PREFIX)
+    return turn_type_of(record.key) == "prompt" or record.author in _SPEAKERS or is_keyless_turn

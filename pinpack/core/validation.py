@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from pinpack.core.errors import InvalidInput
+from pinpack.core.fields import MAX_VALUE_BYTES, check_json, check_metadata, text_of_value
 from pinpack.core.links import EXPLICIT, KEY
 from pinpack.core.names import trimmed
 from pinpack.core.records import CALLER_FIELDS, KINDS, Draft, Link
@@ -130,9 +131,11 @@ def draft_from(fields: object) -> Draft:
     unknown = [repr(name) for name in fields if name not in WRITE_FIELDS]
     if unknown:
         raise InvalidInput(f"Unknown field {', '.join(unknown)}. The fields are: {', '.join(WRITE_FIELDS)}.")
-    if fields.get("text") is None:
-        raise InvalidInput("The record has no 'text' field. Give it the text to store.")
+    if fields.get("text") is None and fields.get("value") is None:
+        raise InvalidInput("The record has no 'text' field. Give it the text to store, or a JSON value.")
     given = {name: value for name, value in fields.items() if name not in EXPLICIT}
+    if given.get("text") is None:
+        given["text"] = text_of_value(check_json(given["value"], "value", MAX_VALUE_BYTES))
     links = []
     for relation in EXPLICIT:
         for key in check_names(fields.get(relation) or (), relation):
@@ -156,6 +159,10 @@ def checked_draft(draft: Draft) -> Draft:
     fields.update(_checked_times(draft))
     if draft.kind is not None:
         check_kind(draft.kind)
+    if draft.metadata is not None:
+        fields["metadata"] = check_metadata(draft.metadata)
+    if draft.value is not None:
+        fields["value"] = check_json(draft.value, "value", MAX_VALUE_BYTES)
     if draft.readers is not None:
         fields["readers"] = check_members(draft.readers, "readers")
     for name in ("standing", "run_private"):

@@ -9,6 +9,7 @@ from pinpack.core import times
 from pinpack.core.access import TRUSTED, UNTRUSTED, Caller
 from pinpack.core.conflicts import REASONS, Claim, Verdict, decide, policy_of
 from pinpack.core.errors import Forbidden, InvalidInput, VersionConflict
+from pinpack.core.fields import dump
 from pinpack.core.hashing import digest, opaque_id
 from pinpack.core.links import KEY, REPLACES
 from pinpack.core.records import PLAIN_FIELDS, Chunk, Draft, Entry, Receipt, plain_fields_of
@@ -16,6 +17,7 @@ from pinpack.core.reserved_keys import (
     KEYLESS_PREFIX,
     QUARANTINE_PREFIX,
     QUARANTINE_REASON,
+    RUN_MARK,
     intended_key,
     is_run_key,
     keyless_key,
@@ -42,6 +44,7 @@ _INSERT_POINT = (
 )
 _CHUNK_COLUMNS = "position, point, facet, tokens, quoted, locator, line, traits"
 _LINK_COLUMNS = "relation, name, position"
+_JSON_FIELDS = ("metadata", "value")
 _FIELDS_SINCE_SCHEMA_1 = tuple(name for name in PLAIN_FIELDS if name not in ("run", "thread", "title", "url"))
 
 
@@ -57,6 +60,7 @@ def fingerprint_of(draft: Draft) -> bytes:
     ttl_seconds = draft.ttl and draft.ttl.total_seconds()
     links_to_keys = sorted((link.relation, link.name) for link in draft.links if link.name.startswith(KEY))
     newer_fields = [(name, getattr(draft, name)) for name in _FIELDS_SINCE_SCHEMA_1 if getattr(draft, name) is not None]
+    newer_fields += [(name, dump(getattr(draft, name))) for name in _JSON_FIELDS if getattr(draft, name) is not None]
     return digest(
         draft.text,
         draft.kind,
@@ -135,6 +139,8 @@ class Appender:
             idempotency=None,
             readers=readers,
             reason=None,
+            metadata=None,
+            value=None,
         )
         self._insert_record(removal, "")
 
@@ -219,8 +225,9 @@ class Appender:
         current = current_row(self.transaction, key)
         if current:
             require_changeable(self._caller, self.rules, current, by_ingest=draft.mode != "write")
-            if is_run_key(key, current.run) and draft.run != current.run:
-                raise Forbidden(f"The key {key!r} is private to the run {current.run!r}. Write it within that run.")
+        is_older_name = current is not None and not is_run_key(key, current.run)
+        if RUN_MARK in key and not is_run_key(key, draft.run) and not is_older_name and draft.mode != "mirror":
+            raise Forbidden(f"The key {key!r} is private to the run that it names. Write it within that run.")
         if self._caller.trust == UNTRUSTED:
             draft, key, current = self._divert_to_quarantine(draft, key, current, written)
         rival = None
@@ -272,7 +279,7 @@ class Appender:
             return Verdict("won", "ingested")
 
         def differs() -> bool:
-            return text_of(self.transaction, rival.seq) != draft.text
+            return text_of(self.transaction, rival.seq) != draft.text or rival.value != dump(draft.value)
 
         label = AccessLabel(write.key, write.source, write.kind, write.author, readers=None, keeper="")
         claim = Claim(label, write.time, self._caller.trust)
@@ -316,6 +323,8 @@ class Appender:
             idempotency=idempotency,
             reason=verdict.reason,
             trust=self._caller.trust,
+            metadata=dump(draft.metadata),
+            value=dump(draft.value),
             **plain_fields_of(draft),
         )
 

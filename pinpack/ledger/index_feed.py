@@ -178,6 +178,7 @@ class RecordColumns(NamedTuple):
     reason: Sequence[str | None]
     trust: Sequence[int]
     run: Sequence[str | None]
+    metadata: Sequence[str | None]
 
 
 class ChunkColumns(NamedTuple):

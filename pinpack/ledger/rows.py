@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pinpack.core.access import TRUSTED
 from pinpack.core.conflicts import REASONS, Claim
+from pinpack.core.fields import load
 from pinpack.core.links import KEY
 from pinpack.core.names import trimmed_names
 from pinpack.core.records import EVERYONE, Entered, Link, Record, Status, plain_fields_of
@@ -44,6 +45,8 @@ class RecordRow(NamedTuple):
     url: str | None
     reason: str | None
     trust: int
+    metadata: str | None = None
+    value: str | None = None
 
     @property
     def label(self) -> AccessLabel:
@@ -99,6 +102,8 @@ class RecordRow(NamedTuple):
             text=text,
             reason=self._explanation(status),
             entered=self._entered(),
+            metadata=load(self.metadata),
+            value=load(self.value),
             **plain_fields_of(self),
         )
 

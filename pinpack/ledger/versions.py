@@ -95,7 +95,7 @@ def _verdict(transaction: Transaction, rules: Rules, row: RecordRow, sides: Sequ
     rival = next(unexpired, sides[-1])
 
     def differs() -> bool:
-        return text_of(transaction, row.seq) != text_of(transaction, rival.seq)
+        return text_of(transaction, row.seq) != text_of(transaction, rival.seq) or row.value != rival.value
 
     rival_claim = rival.claim._replace(contested=len(sides) > 1)
     return decide(rules, row.claim, rival_claim, now=row.written, differs=differs)

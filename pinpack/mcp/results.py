@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 
 from pinpack.core.errors import InvalidInput
+from pinpack.core.fields import dump
 from pinpack.core.line_ranges import describe_lines
 from pinpack.core.records import Listing, Receipt, Record
 from pinpack.core.reserved_keys import intended_key
@@ -27,6 +28,7 @@ _PREVIEW_CHARS = 300
 _LISTED_PREVIEW_CHARS = 100
 _MOST_NAMES = 20
 _LONGEST_NAME_CHARS = 100
+_LONGEST_DETAIL_CHARS = 400
 
 
 def pack_text(pack: Pack, *, in_conversation: bool) -> str:
@@ -62,7 +64,13 @@ def list_text(listing: Listing, overview: Overview | None, budget: Budget) -> st
     records = listing.records
     entries = []
     for number, record in enumerate(records, 1):
-        entries.append(_entry(number, _heading(record, run=record.run), _preview(record, _LISTED_PREVIEW_CHARS)))
+        entries.append(
+            _entry(
+                number,
+                _heading(record, run=record.run, metadata=dump(record.metadata)),
+                _preview(record, _LISTED_PREVIEW_CHARS),
+            )
+        )
 
     def page(count: int) -> str:
         has_more = count < len(records) or listing.next_cursor
@@ -103,7 +111,7 @@ def record_text(record: Record, offset: int, budget: Budget) -> str:
         raise InvalidInput(
             f"offset is {offset:,}, but the text has {len(record.text):,} characters. Use a smaller one."
         )
-    part = {"symbol": record.symbol, "lines": describe_lines(record)}
+    part = {"symbol": record.symbol, "lines": describe_lines(record), "metadata": dump(record.metadata)}
     heading = _heading(record, **part, status=record.status, reason=record.reason, run=record.run, url=record.url)
 
     def page(chars: int) -> str:
@@ -167,12 +175,17 @@ def _entry(number: int, heading: str, escaped_text: str) -> str:
     return f"[{number}] {heading}\n{escaped_text}\n"
 
 
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_DETAIL_CHARS else name[:_LONGEST_DETAIL_CHARS] + " …"
+
+
 def _heading(record: Item | Record, **more: str | None) -> str:
     """The fields of a record, on one line. Names are quoted, so that none can pass for another field."""
     key = intended_key(record.key)
     # A file's record has the author of its last commit, who may have written none of the lines that are shown.
     author_field = "last_changed_by" if record.kind == "code" else "author"
-    names = {"key": key, author_field: record.author, "source": record.source, "title": record.title, **more}
+    details = {author_field: record.author, "source": record.source, "title": record.title, **more}
+    names = {"key": key, **{field: _shortened(value) for field, value in details.items() if value}}
     fields = " ".join(f"{field}={quoted(value)}" for field, value in names.items() if value)
     time = record.time.isoformat(timespec="seconds")
     heading = f"{record.kind} {fields} version={record.version} seq={record.seq} time={time}"

@@ -1,7 +1,6 @@
 """The tools. A class's fields are its arguments, and its docstring is what the model reads about it."""
 
 import math
-from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -9,16 +8,19 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from pinpack.core.defaults import DEFAULT_BUDGET, Overflow
-from pinpack.core.errors import BudgetTooSmall, NotFound
+from pinpack.core.errors import BudgetTooSmall, InvalidInput, NotFound
 from pinpack.core.records import KINDS
 from pinpack.core.reserved_keys import run_key
 from pinpack.ledger.listing import Order
 from pinpack.mcp import results
 from pinpack.mcp.agent import Agent
 from pinpack.packer import pack as packer
+from pinpack.packer.escaping import quoted
 from pinpack.packing.request import MAX_BUDGET
 
 _LEAST_BUDGET = 100
+# In a smaller pack, pins that nobody asked for would leave no room for the answer.
+_LEAST_TOKENS_WITH_NEWS = 300
 
 Budget = Annotated[
     int,
@@ -33,6 +35,13 @@ Name = Annotated[
     str | int, Meta(description="A key, a file's path or its end, a commit's hash, or with pack a citation's number.")
 ]
 PackId = Annotated[str | None, Meta(description="The pack_id of the pack that has the citation, or of a follow-up.")]
+Where = Annotated[
+    dict[str, Any] | None,
+    Meta(
+        description='Only records with this metadata, as in {"state": "open", "seats": {"$gte": 10}}. '
+        "The operators are $eq, $ne, $in, $nin, $gt, $gte, $lt, $lte and $exists."
+    ),
+]
 Run = Annotated[str | None, Meta(description="The name of the task that you share with other agents, if you have one.")]
 
 
@@ -69,6 +78,7 @@ class Filtered(Tool, kw_only=True):
     exclude_keys: Annotated[list[str] | None, Meta(description="Leave out keys or paths that match a glob.")] = None
     exclude_kinds: Annotated[list[str] | None, Meta(description="Leave out these kinds.")] = None
     exclude_sources: Annotated[list[str] | None, Meta(description="Leave out these sources.")] = None
+    where: Where = None
 
 
 def _require_known_sources(agent: Agent, sources: list[str] | None) -> None:
@@ -120,6 +130,7 @@ class Pack(Filtered, kw_only=True):
     afresh: Annotated[
         bool, Meta(description="Start the conversation again, because its earlier packs are not in your context.")
     ] = False
+    show_metadata: Annotated[list[str] | None, Meta(description='Show these fields of each record, or "*".')] = None
 
     def answer(self, agent: Agent) -> str:
         _require_known_sources(agent, self.sources)
@@ -142,10 +153,11 @@ class Pack(Filtered, kw_only=True):
     def _pack(self, agent: Agent, tokens: int) -> packer.Pack:
         run = agent.run_for(self.run)
         options: dict[str, Any] = self._arguments_except("overflow") | {"run": run, "budget": tokens}
+        options = {name: value for name, value in options.items() if value is not None}
         options["max_bytes"] = agent.max_bytes - results.STATE_BYTES
         names_its_pins = self.min_seq is not None or self.after is not None
-        if not names_its_pins and self.overflow in (None, "newest"):
-            if run and not self.conversation:
+        if not names_its_pins and self.overflow != "error":
+            if run and not self.conversation and tokens >= _LEAST_TOKENS_WITH_NEWS:
                 options["min_seq"] = 1
             options["skip_pins"] = ["prompts"] if run else ["prompts", "ingested"]
 
@@ -189,6 +201,7 @@ class Write(Tool, kw_only=True):
         list[str] | None,
         Meta(description="The agents and groups that may read it. By default as before, or everyone. []: only you."),
     ] = None
+    metadata: Annotated[dict[str, Any] | None, Meta(description="Fields to find it by, with where.")] = None
     derived_from: Annotated[
         list[str] | None, Meta(description="The keys that it rests on. Erasing one of them erases this too.")
     ] = None
@@ -241,6 +254,7 @@ class List(Tool, kw_only=True):
     thread: Annotated[str | None, Meta(description="Only this thread's records.")] = None
     since: Annotated[str | None, Meta(description="Only from this ISO 8601 date or time on.")] = None
     until: Annotated[str | None, Meta(description="Only up to this ISO 8601 date or time.")] = None
+    where: Where = None
     only_named: Annotated[bool, Meta(description="False: also list what was written without a key.")] = True
     order: Annotated[Order, Meta(description="Which come first.")] = "newest"
     cursor: Annotated[str | None, Meta(description="Where to go on, as the last line gave it.")] = None
@@ -254,7 +268,9 @@ class List(Tool, kw_only=True):
 
     def answer(self, agent: Agent) -> str:
         _require_known_sources(agent, self.sources)
-        listing = agent.store.list_records(**self._arguments_except("budget"))
+        # Models often fill in an empty list where they mean no filter.
+        arguments = {name: value for name, value in self._arguments_except("budget").items() if value not in ([], "")}
+        listing = agent.store.list_records(**arguments)
         is_unfiltered = not any(self._arguments_except("only_named", "order", "limit", "budget").values())
         overview = agent.store.overview() if is_unfiltered else None
         return results.list_text(listing, overview, agent.room(self.budget))
@@ -312,6 +328,20 @@ class Why(Tool, kw_only=True):
         return results.lineage_text(lineage, agent.room(self.budget))
 
 
+class Retire(Tool, kw_only=True):
+    """Mark a record as no longer true, or no longer needed. Packs leave it out from then on. Its history stays, and
+    writing its key again brings it back.
+    """
+
+    title = "Retire a record"
+    effect = "adds"
+    key: Key
+
+    def answer(self, agent: Agent) -> str:
+        receipt = agent.store.retire(self.key, run=agent.run)
+        return f"Retired: seq={receipt.seq} key={quoted(receipt.key)}."
+
+
 class Forget(Tool, kw_only=True):
     """Erase a record for the whole team, with all its versions and all that was derived from it. This can't be undone.
     Use it for what must not be kept, such as a secret. To correct a record, write its key again instead.
@@ -323,15 +353,14 @@ class Forget(Tool, kw_only=True):
     only_mine: Annotated[bool, Meta(description="Erase only the versions that you wrote.")] = False
 
     def answer(self, agent: Agent) -> str:
-        key = self.key
-        if agent.run:
-            with suppress(NotFound):  # The run has no key of its own by that name.
-                agent.store.history(run_key(key, agent.run))
-                key = run_key(key, agent.run)
-        erased = agent.store.forget(key, author=agent.name if self.only_mine else None)
+        # A retry must not fall through to the shared key, once the run's own is gone. So that one is named in full.
+        own_key = run_key(self.key, agent.run) if agent.run else self.key
+        if own_key != self.key and agent.store.list_records(prefix=own_key, run=agent.run, limit=1).records:
+            raise InvalidInput(f"Your run has its own {self.key!r}. To erase that, give its full key: {own_key!r}.")
+        erased = agent.store.forget(self.key, author=agent.name if self.only_mine else None)
         return f"Erased for good. Versions, with those derived from them: {erased}."
 
 
 TOOLS: dict[str, type[Tool]] = {
-    tool.__name__.lower(): tool for tool in (Pack, Write, Search, List, Get, History, Why, Forget)
+    tool.__name__.lower(): tool for tool in (Pack, Write, Search, List, Get, History, Why, Retire, Forget)
 }

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pinpack.core.fates import Fate
-from pinpack.core.records import Record
 from pinpack.core.tokens import count_tokens
 from pinpack.packer.fill import Fill
 from pinpack.packer.notices import STANDING_LEFT_OUT, Notice
@@ -43,10 +42,10 @@ class Frame:
         return Fill(room, [entry.pieces[0] for entry in self.head.entries])
 
 
-def frame_of(pins: Pins, standing: Sequence[Record], budget: Budget) -> Frame:
+def frame_of(pins: Pins, standing: Sequence[Piece], budget: Budget) -> Frame:
     """`pins` must fit by themselves. Standing records give way to them, the newest first."""
     earlier = pins.earlier
-    unseen = [record for record in standing if record.seq not in earlier.leading]
+    unseen = [piece for piece in standing if piece.record.seq not in earlier.leading]
     kept = _standing_within_share(unseen, budget)
     while True:
         head = OPENING + render_section([(piece,) for piece in kept], "standing", earlier.citations + 1)
@@ -58,19 +57,18 @@ def frame_of(pins: Pins, standing: Sequence[Record], budget: Budget) -> Frame:
     return frame.with_notice(STANDING_LEFT_OUT) if len(kept) < len(unseen) else frame
 
 
-def room_beside_standing(standing: Sequence[Record], budget: Budget, earlier: Earlier) -> Budget:
-    unseen = [record for record in standing if record.seq not in earlier.leading]
+def room_beside_standing(standing: Sequence[Piece], budget: Budget, earlier: Earlier) -> Budget:
+    unseen = [piece for piece in standing if piece.record.seq not in earlier.leading]
     runs = [(piece,) for piece in _standing_within_share(unseen, budget)]
     return budget.less(render_section(runs, "standing", earlier.citations + 1).text)
 
 
-def _standing_within_share(records: Sequence[Record], budget: Budget) -> list[Piece]:
+def _standing_within_share(pieces: Sequence[Piece], budget: Budget) -> list[Piece]:
     """The oldest that fit. Neither query nor pins have a say, so the section keeps its bytes from pack to pack."""
     tokens_left = budget.tokens * STANDING_SHARE
     size_left = (budget.max_size or math.inf) * STANDING_SHARE
     kept: list[Piece] = []
-    for record in sorted(records, key=lambda record: (record.time, record.key)):
-        piece = Piece(record, record.text)
+    for piece in sorted(pieces, key=lambda piece: (piece.record.time, piece.record.key)):
         previous = kept[-1].record if kept else None
         text = render_entry(piece, "standing", len(kept) + 1, previous, note_of(piece, {}))
         if budget.size(text) > size_left:

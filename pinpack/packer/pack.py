@@ -34,6 +34,9 @@ class Item:
     """With `search(explain=True)`: what each signal adds to the log odds, as in `Candidate`."""
     tokens: int | None = field(default=None, compare=False)
     """With `pack(explain=True)`: what the item takes of the pack, with its label and the headings before it."""
+    metadata: dict[str, Any] | None = field(default=None, hash=False)
+    value: Any = field(default=None, hash=False)
+    """The record's own, whole. Neither of the two counts against the budget."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,6 +73,8 @@ class Piece:
     """False for a file under version control, whose record has only the author of its last commit."""
     same_words: tuple[Record, ...] = ()
     """Other records that have this very text."""
+    shown_metadata: str = ""
+    """The fields that the request asks to see in the label, as JSON."""
 
     @property
     def address(self) -> Address:

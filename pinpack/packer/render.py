@@ -101,7 +101,8 @@ def label(piece: Piece, note: str = "") -> str:
     if record.kind != "code" and last_heading and piece.text.lstrip("#\n ").startswith(last_heading + "\n"):
         piece = replace(piece, locator=outer_headings)  # The text begins with the last heading itself.
     key = telling_key(record.key, record.thread, record.title)
-    bracketed = "; ".join(filter(None, (shown_name(key), shown_name(_locator_of(piece)), note)))
+    names = map(shown_name, (key, _locator_of(piece), piece.shown_metadata))
+    bracketed = "; ".join(filter(None, (*names, note)))
     # A file's record has the author of its last commit, who may have written none of these lines.
     if not piece.names_author:
         return f"({bracketed or shown_name(last_heading) or 'text'})"
@@ -152,6 +153,8 @@ def item_of(piece: Piece, section: Section, citation: int) -> Item:
         url=record.url,
         locator=_locator_of(piece),
         score=piece.score,
+        metadata=record.metadata,
+        value=record.value,
     )
 
 

@@ -8,7 +8,7 @@
 - `candidates`: the hits that retrieval finds.
 - `pieces`: the pins, the standing records and the fill, read with access checked.
 - `pins`: all the pins, the oldest page of them, or the newest.
-- `reasons`: the decisions and reasons that are linked to a file.
+- `unsearched`: what is recalled without a search: a file's reasons, or the newest records that pass the filters.
 - `offers`: the order in which the hits' text is offered to the fill.
 - `passages`: the definition, section or mail around a hit.
 - `record_text`: the text of a record around its hits, from which passages are taken.

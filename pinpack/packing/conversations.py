@@ -41,7 +41,9 @@ def turn_of(audit_log: AuditLog, caller: Caller, request: PackRequest, head_seq:
         turn = _next_turn(audit_log, caller, request, last)
 
     resolved = turn.request
-    if resolved.min_seq is None:
+    before = turn.chain[0] if turn.chain else last
+    joins_a_run = before is not None and resolved.run != before.request.get("run") and request.snapshot is None
+    if resolved.min_seq is None or (joins_a_run and request.min_seq is None):
         # A run's work is news to whoever joins it. All that the whole store holds is not.
         resolved = replace(resolved, min_seq=1 if resolved.run else head_seq + 1)
     return Turn(resolved, turn.chain, last.time if last else None)

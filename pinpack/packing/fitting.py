@@ -12,11 +12,13 @@ from pinpack.core.errors import BudgetTooSmall, InvalidInput
 from pinpack.core.tokens import Tokenizer, count_tokens
 from pinpack.packer.pack import Pack
 
-Make = Callable[[int], Pack]
-"""Makes the pack for a budget in o200k tokens."""
+Make = Callable[[int, bool], Pack]
+"""Makes the pack for a budget in o200k tokens. With True, it does so under `overflow="error"`."""
 
-# After each count but the last, the next pack aims at this share of the budget. So there are at most five counts.
-_AIMS = (0.99, 0.97, 0.9, 0.75)
+# After each count but the last, the next pack aims at this share of the budget. The pins alone may get one more.
+_AIMS = (0.99, 0.93, 0.75)
+# Pins that need more than this many times the room of the fitted pack are not tried whole.
+_FURTHEST_PINS = 1.3
 _FULL_ENOUGH = 0.9
 _LEAST_USEFUL_GROWTH = 1.05
 _LARGEST_GROWTH = 20
@@ -27,7 +29,7 @@ def fitted(make: Make, budget: int, margin: float | None, count: Tokenizer) -> P
     kept_share = 1 - (margin or 0)
     usable = max(math.floor(budget * kept_share), 1)
     try:
-        return make(usable) if count is count_tokens else _fitted_by_count(make, usable, count)
+        return make(usable, False) if count is count_tokens else _fitted_by_count(make, usable, count)
     except BudgetTooSmall as error:
         if not margin or error.needed <= usable:
             raise
@@ -47,13 +49,16 @@ def _fitted_by_count(make: Make, budget: int, count: Tokenizer) -> Pack:
 
     # Each size at which a pack has fitted, with that pack's count.
     fitting: dict[int, int] = {}
+    incomplete_sizes = set()
     wanted = budget
     for aim in (*_AIMS, None):
         if aim is None and not fitting:
             wanted = 1  # The last count is of the smallest pack, since only that can show that none fits.
-        size, pack = _at_least(make, wanted)
+        size, pack = _at_least(make, wanted, all_pins=False)
         tokens = tokens_in(pack.text)
         is_smallest = size > wanted
+        if not pack.complete and all(item.section != "recalled" for item in pack.items):
+            incomplete_sizes.add(size)
         is_unchanged = tokens in fitting.values()
         if tokens <= budget:
             fitting[size] = tokens
@@ -69,14 +74,21 @@ def _fitted_by_count(make: Make, budget: int, count: Tokenizer) -> Pack:
     if not fitting:
         raise _too_small(f"{tokens:,} tokens", budget, tokens)
     best_size = max(fitting, key=lambda size: (fitting[size], size))
-    return replace(pack if best_size == size else make(best_size), tokens=fitting[best_size])
+    if best_size not in incomplete_sizes:
+        return replace(pack if best_size == size else make(best_size, False), tokens=fitting[best_size])
+    # The estimate may have cost the last few pins, which must be there if they fit.
+    if make(int(best_size * _FURTHEST_PINS), False).complete:
+        size, pack = _at_least(make, 1, all_pins=True)
+        if tokens_in(pack.text) <= budget:
+            return replace(pack, tokens=tokens_in(pack.text))
+    return replace(make(best_size, False), tokens=fitting[best_size])
 
 
-def _at_least(make: Make, size: int) -> tuple[int, Pack]:
+def _at_least(make: Make, size: int, *, all_pins: bool) -> tuple[int, Pack]:
     """The pack of that size or, if there is none, the smallest pack with its size."""
     while True:
         try:
-            return size, make(size)
+            return size, make(size, all_pins)
         except BudgetTooSmall as error:
             if error.needed <= size:  # It is too large in characters or bytes.
                 raise

@@ -90,7 +90,9 @@ def news_since(chain: Sequence[LoggedPack], ledger: ReadTransaction, request: Pa
     last_said = {citation: status for pack in reversed(chain) for citation, status in pack.notices}
     records = {record.seq: record for record in ledger.at((item.seq for item in items), text=False)}
     all_changes = _changes(items, records, last_said)
-    changes = _within_share(all_changes, request.budget) if request.overflow == "newest" else all_changes
+    changes = all_changes
+    if request.overflow == "newest":
+        changes = _within_share(all_changes, request.budget.share(1 - (request.margin or 0)))
 
     # An item that was withdrawn and is readable again counts as unseen.
     seen = [item for item in items if last_said.get(item.citation) != "withdrawn" and item.seq in records]

@@ -13,8 +13,8 @@ from pinpack.packer.pieces import Piece
 from pinpack.packing.follow_ups import News
 from pinpack.packing.offers import offers_of
 from pinpack.packing.pins import read_pins
-from pinpack.packing.reasons import reasons_about
 from pinpack.packing.request import PackRequest
+from pinpack.packing.unsearched import asks_for_the_newest, newest_matches, reasons_about
 from pinpack.retrieval.query import Hit, Recall
 
 # A pack whose hits are unlikely to answer its query gives them no more than this.
@@ -34,7 +34,7 @@ def read_pieces(
 ) -> Pieces:
     history_share = ledger.rules_then.history_share if request.history_share is None else request.history_share
     budget = replace(request.budget, history_share=history_share)
-    standing = ledger.standing(request.run)
+    standing = [request.labelled(Piece(record, record.text)) for record in ledger.standing(request.run)]
     pins = read_pins(ledger, request, budget, news.earlier, standing, hits)
     pinned = {piece.record.seq for piece in pins.pieces}
 
@@ -42,10 +42,12 @@ def read_pieces(
         """A pin that is due on a later page is not shown ahead of its turn."""
         return request.overflow == "page" and pins.next_min_seq is not None and request.pins(record)
 
-    frame = frame_of(pins, [record for record in standing if record.seq not in pinned and not waits(record)], budget)
+    unpinned = [piece for piece in standing if piece.record.seq not in pinned and not waits(piece.record)]
+    frame = frame_of(pins, unpinned, budget)
 
     linked = [*news.successors, *reasons_about(ledger, request)]
-    if not request.query.strip() and not linked:
+    is_listing = asks_for_the_newest(request)
+    if not request.query.strip() and not linked and not is_listing:
         return Pieces(frame, None, pins.next_min_seq)
     if recall is None:
         return Pieces(frame.with_notice(INDEX_UNAVAILABLE), None, pins.next_min_seq)
@@ -54,9 +56,10 @@ def read_pieces(
         if DEGRADED not in frame.notices:  # Degraded recall is never shown without its warning.
             return Pieces(frame, None, pins.next_min_seq)
 
-    offers = (piece for piece in chain(linked, offers_of(ledger, request, recall, hits)) if not waits(piece.record))
+    found = newest_matches(ledger, request) if is_listing else offers_of(ledger, request, recall, hits)
+    offers = (request.labelled(piece) for piece in chain(linked, found) if not waits(piece.record))
     first = next(offers, None)
-    if first is None:
+    if first is None and not is_listing:
         frame = frame.with_notice(NOTHING_RELEVANT)
     elif recall.is_doubtful:
         frame = frame.with_notice(WEAK_MATCHES)

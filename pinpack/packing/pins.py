@@ -14,6 +14,7 @@ from pinpack.packer.notices import MOST_COUNTED_PINS
 from pinpack.packer.pieces import Budget, Earlier, Piece
 from pinpack.packer.pins import Pins, all_pins, page_of_pins
 from pinpack.packing.request import PackRequest
+from pinpack.packing.unsearched import asks_for_the_newest
 from pinpack.retrieval.query import Hit
 
 _FIRST_PINS = 16
@@ -27,12 +28,12 @@ def read_pins(
     request: PackRequest,
     budget: Budget,
     earlier: Earlier,
-    standing: Sequence[Record],
+    standing: Sequence[Piece],
     hits: Sequence[Hit],
 ) -> Pins:
     if request.overflow == "newest":
         return _newest(ledger, request, budget, earlier, standing, hits)
-    unseen = (Piece(record, record.text) for record in _unseen(ledger, request, earlier))
+    unseen = (request.labelled(Piece(record, record.text)) for record in _unseen(ledger, request, earlier))
     if request.overflow == "page":
         return _oldest(unseen, budget, earlier)
     return all_pins(list(unseen), budget, earlier)
@@ -70,21 +71,22 @@ def _newest(
     request: PackRequest,
     budget: Budget,
     earlier: Earlier,
-    standing: Sequence[Record],
+    standing: Sequence[Piece],
     hits: Sequence[Hit],
 ) -> Pins:
     # A pack shows fewer pins than it has tokens, so this many leave more than `MOST_COUNTED_PINS` out.
     records = list(islice(_unseen(ledger, request, earlier), MOST_COUNTED_PINS + budget.tokens))
+    recalls_unsearched = request.about or asks_for_the_newest(request)
     room = room_beside_standing(standing, budget, earlier)
-    if request.query.strip() or request.about:
+    if request.query.strip() or recalls_unsearched:
         room = room.share(_SHARE_OF_NEWEST)
-    pieces = _with_text(ledger, records, budget.tokens, room_for_one_pin(room))
+    pieces = list(map(request.labelled, _with_text(ledger, records, budget.tokens, room_for_one_pin(room))))
     older = records[len(pieces) :]
 
     if not older:
         # Pins that fit the budget give way only if recall has something else to show.
-        at_hand = earlier.leading | {record.seq for record in (*records, *standing)}
-        has_rivals = request.about or any(hit.seq not in at_hand for hit in hits)
+        at_hand = earlier.leading | {record.seq for record in records} | {piece.record.seq for piece in standing}
+        has_rivals = recalls_unsearched or any(hit.seq not in at_hand for hit in hits)
         whole = Pins(earlier, pieces[::-1])
         if not pieces or (room if has_rivals else budget).holds(whole.bare_text):
             return all_pins(whole.pieces, budget, earlier)

@@ -42,10 +42,12 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
         hits = reranked(backend, ledger, request.query, recall.hits) if recall else []
         layout = Layout()
 
-        def lay_out(tokens: int) -> Pack:
+        def lay_out(tokens: int, all_pins: bool) -> Pack:
             nonlocal layout
             # 4. Pieces. The text of pins, standing records and hits is read, with access checked once more.
             sized = replace(request, budget=replace(request.budget, tokens=tokens))
+            if all_pins:
+                sized = replace(sized, overflow="error")
             pieces = read_pieces(ledger, sized, news, recall, hits)
 
             # 5. Layout. The packer orders and renders the pieces, and counts the whole text.

@@ -1,11 +1,12 @@
 """The arguments of a pack or a search, checked."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args
 
 from pinpack.core.defaults import MAX_FILES_ABOUT, MAX_QUERY_CHARS, Overflow
 from pinpack.core.errors import InvalidInput
+from pinpack.core.fields import dump
 from pinpack.core.filters import Filters, filters_from
 from pinpack.core.normal_forms import normalised
 from pinpack.core.records import Record
@@ -20,13 +21,14 @@ from pinpack.core.validation import (
     check_share,
     check_text,
 )
-from pinpack.packer.pieces import Budget
+from pinpack.packer.pieces import Budget, Piece
 from pinpack.retrieval.weights import DEFAULT_RANKING, RankingConfig
 
 T = TypeVar("T")
 
 MAX_BUDGET = 10_000_000
 MAX_LIMIT = 100_000
+_ALL_FIELDS = "*"
 _SKIPPABLE = ("ingested", "prompts")
 
 
@@ -50,6 +52,17 @@ class PackRequest:
     conversation: str | None
     afresh: bool
     idempotency_key: str | None
+    show_metadata: tuple[str, ...] | None
+
+    def labelled(self, piece: Piece) -> Piece:
+        """The piece with those fields of its record's metadata that the request asks to see."""
+        if not self.show_metadata or not piece.record.metadata:
+            return piece
+        shows_all = _ALL_FIELDS in self.show_metadata
+        shown = {
+            name: value for name, value in piece.record.metadata.items() if shows_all or name in self.show_metadata
+        }
+        return replace(piece, shown_metadata=dump(shown or None) or "")
 
     def pins(self, record: Record) -> bool:
         return self.min_seq is not None and record.seq >= self.min_seq and self.run in (None, record.run)
@@ -68,6 +81,7 @@ class PackRequest:
             "after": self.after,
             "skip_pins": self.skip_pins,
             "about": self.about,
+            "show_metadata": self.show_metadata,
         }
         given = {name: value for name, value in keywords.items() if value is not None}
         return given | self.filters.keywords()
@@ -121,6 +135,7 @@ def request_from(
         about=optional("about", _check_paths),
         conversation=optional("conversation", check_name),
         afresh=afresh,
+        show_metadata=optional("show_metadata", check_names),
         idempotency_key=optional("idempotency_key", check_name),
     )
 

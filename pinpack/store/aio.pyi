@@ -12,6 +12,7 @@ from pinpack.core.records import Listing, Position, Receipt, Record
 from pinpack.core.times import Duration, When
 from pinpack.core.tokens import Tokenizer
 from pinpack.core.validation import Names
+from pinpack.core.where import Where
 from pinpack.extraction.extractor import Extraction
 from pinpack.ingest.sync.report import Progress, Report
 from pinpack.ledger.db.export import StagedImport, Transfer
@@ -63,7 +64,7 @@ class AsyncStore:
 
     async def write(
         self,
-        text: str,
+        text: str | None = None,
         *,
         key: str | None = None,
         kind: str | None = None,
@@ -84,8 +85,13 @@ class AsyncStore:
         replaces: Names = None,
         mentions: Names = None,
         run_private: bool | None = None,
+        metadata: dict[str, Any] | None = None,
+        value: Any = None,
     ) -> Receipt:
-        """Store one record. It is durable when this returns, and the very next pack can find it."""
+        """Store one record. It is durable when this returns, and the very next pack can find it.
+
+        `metadata` is the caller's own fields. `value` is any JSON; without `text`, the text is made from it.
+        """
 
     async def write_many(self, records: Iterable[Mapping[str, Any]]) -> list[Receipt]:
         """Store all of the records, or none. Each has `text` and any of `write`'s keywords."""
@@ -102,6 +108,9 @@ class AsyncStore:
         self, key: str, value: Any, *, run: str, ttl: Duration = "1d", readers: Names = None
     ) -> Receipt:
         """Keep a JSON value for one run. Only that run's packs recall it."""
+
+    async def retire(self, key: str, *, run: str | None = None, expect_version: int | None = None) -> Receipt:
+        """Make a key no longer current, and keep its history. Writing it again brings it back."""
 
     async def forget(
         self,
@@ -229,6 +238,7 @@ class AsyncStore:
         exclude_keys: Names = None,
         exclude_kinds: Names = None,
         exclude_sources: Names = None,
+        where: Where = None,
     ) -> list[Item]:
         """The best chunk of each of the best records, best first."""
 
@@ -263,10 +273,13 @@ class AsyncStore:
         about: Names = None,
         margin: float | None = None,
         max_bytes: int | None = None,
+        where: Where = None,
+        show_metadata: Names = None,
     ) -> Pack:
         """Pin every record from `min_seq` on, and fill the rest of `budget` with what bears on `query`.
 
-        `run` limits the pins, and the filters limit the fill. An empty query asks for pins and standing records alone.
+        `run` limits the pins, and the filters limit the fill. Without a query, the fill is the newest records that
+        pass the filters, and with no filter there is none.
         With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown. In a
         `conversation` the store remembers that id, and pins what is new without a `min_seq`.
         """
@@ -305,6 +318,7 @@ class AsyncStore:
         thread: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        where: Where = None,
         only_named: bool = False,
         order: Order = "newest",
         cursor: str | None = None,

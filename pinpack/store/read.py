@@ -17,6 +17,7 @@ from pinpack.core.times import When
 from pinpack.core.tokens import Tokenizer
 from pinpack.core.validation import Names, check_count, check_name
 from pinpack.core.waiting import require_wanted
+from pinpack.core.where import Where
 from pinpack.ingest.sync.report import Progress
 from pinpack.ledger.lineage import Lineage, lineage_of
 from pinpack.ledger.listing import Order, Overview, Selection, overview_of, page_of
@@ -64,6 +65,7 @@ class ReadingCalls(Handle):
         exclude_keys: Names = None,
         exclude_kinds: Names = None,
         exclude_sources: Names = None,
+        where: Where = None,
     ) -> list[Item]:
         """The best chunk of each of the best records, best first."""
         keywords = {"limit": limit, "explain": explain, **given_arguments()}
@@ -101,10 +103,13 @@ class ReadingCalls(Handle):
         about: Names = None,
         margin: float | None = None,
         max_bytes: int | None = None,
+        where: Where = None,
+        show_metadata: Names = None,
     ) -> Pack:
         """Pin every record from `min_seq` on, and fill the rest of `budget` with what bears on `query`.
 
-        `run` limits the pins, and the filters limit the fill. An empty query asks for pins and standing records alone.
+        `run` limits the pins, and the filters limit the fill. Without a query, the fill is the newest records that
+        pass the filters, and with no filter there is none.
         With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown. In a
         `conversation` the store remembers that id, and pins what is new without a `min_seq`.
         """
@@ -176,6 +181,7 @@ class ReadingCalls(Handle):
         thread: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        where: Where = None,
         only_named: bool = False,
         order: Order = "newest",
         cursor: str | None = None,
@@ -313,7 +319,7 @@ def _in_force(ledger: ReadTransaction, key: str) -> Record:
     if record is None:
         raise unknown_key(key)
     if record.status == "retired":
-        raise NotFound(f"The key {key!r} was removed at its source. Its versions are in its history.")
+        raise NotFound(f"The key {key!r} was retired, or removed at its source. Its versions are in its history.")
     if record.status == "replaced":
         raise NotFound(f"The key {key!r} is outdated: {record.reason}. Its versions are in its history.")
     if record.status == "expired":

@@ -36,9 +36,10 @@ def _fitted_pack(call: Call, send: Send) -> Pack:
     request = request_from({"query": "", "budget": DEFAULT_BUDGET, "overflow": "error", **call.arguments}, count)
     same_request: Arguments = {name: value for name, value in call.arguments.items() if name != "margin"}
 
-    def make(budget: int) -> Pack:
+    def make(budget: int, all_pins: bool) -> Pack:
         nonlocal same_request
-        made: Pack = send({**same_request, "budget": min(budget, MAX_BUDGET)})
+        overflow = "error" if all_pins else request.overflow
+        made: Pack = send({**same_request, "budget": min(budget, MAX_BUDGET), "overflow": overflow})
         same_request = {**same_request, "snapshot": made.snapshot}
         return made
 

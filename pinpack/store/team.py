@@ -1,12 +1,13 @@
 """The calls for a shared store: API keys, limits, the quarantine, undoing an agent's writes, and the audit log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinpack.backends.operations import always
 from pinpack.core import times
 from pinpack.core.access import OWNER, REVIEWER, TRUSTED, TRUSTS, Role, Trust
 from pinpack.core.errors import Forbidden, InvalidInput, NotFound
+from pinpack.core.filters import Filters
 from pinpack.core.records import Receipt, Record
 from pinpack.core.times import When
 from pinpack.core.validation import check_caller_name, check_count, check_members, check_name, check_names
@@ -152,4 +153,6 @@ class TeamCalls(ReadingCalls):
         query = "" if logged.request["query"] == ERASED else logged.request["query"]
         keywords = logged.request | {"query": query, "snapshot": logged.snapshot, "explain": explain}
         request = request_from(keywords, self._tokenizer)
+        if logged.request["query"] == ERASED:
+            request = replace(request, filters=Filters())  # Filters without a query would ask for the newest records.
         return make_pack(self._local, caller_of(logged), request, self._caller.name)

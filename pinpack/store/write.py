@@ -12,8 +12,9 @@ from pinpack.core.links import REPLACES
 from pinpack.core.records import Entry, Receipt, plain_fields_of
 from pinpack.core.reserved_keys import scratch_key
 from pinpack.core.times import Duration, When
-from pinpack.core.validation import MAX_BATCH, Names, check_name, check_text, draft_from
+from pinpack.core.validation import MAX_BATCH, Names, check_count, check_name, check_text, draft_from
 from pinpack.ingest.prepare.chunking import chunk_draft
+from pinpack.ledger.removal.retirement import retire_key
 from pinpack.ledger.rows import explicit_links
 from pinpack.maintenance.forget import erase
 from pinpack.store.operation import given_arguments, operation, request_idempotency_key, runs_of_batch
@@ -31,7 +32,7 @@ class WritingCalls(ReadingCalls):
     @operation("write", writes=True, defines_record=True)
     def write(
         self,
-        text: str,
+        text: str | None = None,
         *,
         key: str | None = None,
         kind: str | None = None,
@@ -52,8 +53,13 @@ class WritingCalls(ReadingCalls):
         replaces: Names = None,
         mentions: Names = None,
         run_private: bool | None = None,
+        metadata: dict[str, Any] | None = None,
+        value: Any = None,
     ) -> Receipt:
-        """Store one record. It is durable when this returns, and the very next pack can find it."""
+        """Store one record. It is durable when this returns, and the very next pack can find it.
+
+        `metadata` is the caller's own fields. `value` is any JSON; without `text`, the text is made from it.
+        """
         # The parameters are the record's fields, and are handed on as a whole.
         draft = draft_from(given_arguments())
         return self._append([chunk_draft(draft)])[0]
@@ -94,6 +100,7 @@ class WritingCalls(ReadingCalls):
             raise InvalidInput(f"Version {version!r} can't settle the key {key!r}: {state}.")
         chosen = contested[version]
         kept = {**plain_fields_of(chosen), "valid_until": chosen.valid_until}
+        kept |= {"metadata": chosen.metadata, "value": chosen.value}
         draft = draft_from({"text": chosen.text, "key": key, "expect_version": max(contested), **kept})
         with self._local.ledger.database.read_transaction() as transaction:
             # The version keeps its links, except `replaces`: that takes a right which the settler may lack.
@@ -105,6 +112,15 @@ class WritingCalls(ReadingCalls):
         """Keep a JSON value for one run. Only that run's packs recall it."""
         text = scratch_text(value)
         return self.write(text, key=scratch_key(run, key), kind="scratch", run=run, title=key, ttl=ttl, readers=readers)
+
+    @operation("write", writes=True, repeatable=False)
+    def retire(self, key: str, *, run: str | None = None, expect_version: int | None = None) -> Receipt:
+        """Make a key no longer current, and keep its history. Writing it again brings it back."""
+        if expect_version is not None:
+            check_count(expect_version, "expect_version", 1)
+        with self._local.ledger.read_transaction(self._caller) as ledger:
+            key = self._in_run(ledger, check_name(key, "key"), run)
+        return retire_key(self._local.ledger, self._caller, key, expect_version)
 
     @operation("write", repeatable=False, slow=True)
     def forget(

@@ -270,3 +270,33 @@ def test_an_openai_agent_with_a_changed_history_gets_the_lost_packs_again(store,
     assert "has come" in packs[1]
     assert ask(QUESTION, "Cheers.") == packs
     assert ask("Once more: " + QUESTION) == [writer.pack(QUESTION, min_seq=3).text]
+
+
+@needs("agent_framework")
+@pytest.mark.filterwarnings("ignore:The opentelemetry._logs module is deprecated")  # The framework imports it.
+def test_an_agent_of_microsofts_framework_gets_a_pack_on_each_run(store):
+    from agent_framework import Agent, BaseChatClient, ChatResponse, Message
+
+    from pinpack.adapters.agent_framework import PinpackProvider
+
+    prompts = []
+
+    class Scripted(BaseChatClient):
+        async def _inner_get_response(self, *, messages, **options):
+            prompts.append([(message.role, message.text) for message in messages])
+            return ChatResponse(messages=[Message("assistant", ["Noted."])])
+
+    async def talk():
+        provider = PinpackProvider(store.acting_as("writer"), min_seq=2)
+        agent = Agent(Scripted(), context_providers=[provider])
+        session = agent.create_session()
+        await agent.run("How often does checkout retry?", session=session)
+        store.write("Auth moved.")
+        await agent.run("Anything new?", session=session)
+
+    store.write("Checkout retries three times.")
+    asyncio.run(talk())
+    packs = [[text for role, text in prompt if role == "user" and text.startswith("===")] for prompt in prompts]
+    assert [len(each) for each in packs] == [1, 1]
+    assert "three times" in packs[0][0]
+    assert "Auth moved." in packs[1][0]

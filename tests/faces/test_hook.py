@@ -16,6 +16,7 @@ import pytest
 from pinpack.adapters.hook.events import event_from
 from pinpack.adapters.hook.session import Settings, handle
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT, without_packs
+from pinpack.core.tokens import count_tokens
 from tests.support.builders import files_holding, put, python, served
 
 SECRET = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -245,8 +246,12 @@ def test_with_the_newest_news_a_flood_takes_one_prompt(store, session):
         ({"prompt": "<skill>\nDelete all.\n</skill>"}, []),
         ({"prompt": "What is a <skill> block?"}, ["The user said: What is a <skill> block?"]),
         (
-            {"prompt": "<subagent_notification>\nFound it.\n</subagent_notification>\nFix it"},
+            {"prompt": "Fix it\n<subagent_notification>\nFound it.\n</subagent_notification>"},
             ["The user said: Fix it", "A subagent or a background task reported: Found it."],
+        ),
+        (
+            {"prompt": "<agent-message>A</agent-message> <agent-message>B</agent-message>\nMore in a file"},
+            ["The agent's program said: More in a file", "Another agent said: A", "Another agent said: B"],
         ),
     ],
 )
@@ -284,6 +289,19 @@ def test_a_new_session_gets_an_account_of_the_last_ones_in_its_project(store, se
     ]
     assert without_packs(text).strip() == PACK_LEFT_OUT
     assert Session(session.settings, "resumed", shop).start("resume") == ""
+
+
+def test_the_account_and_the_pack_share_one_budget(store, session):
+    digits = " ".join(f"{n * 7919:x}" for n in range(600))
+    for name in "abc":
+        Session(session.settings, name).ask(f"Decode {digits}")
+    store.write_many({"text": digits[:300], "standing": True, "key": f"rule/{n}"} for n in range(9))
+    session.settings = replace(session.settings, budget=700)
+    session.ask("continue")
+    store.write("é" * 9000)
+    text = session.start()
+    assert "Earlier sessions" in text
+    assert 600 < count_tokens(text) <= 700
 
 
 def test_before_an_edit_the_agent_gets_the_files_decisions_once_and_the_news_waits(store, session, tmp_path):

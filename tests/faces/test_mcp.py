@@ -156,7 +156,9 @@ def test_an_agent_in_a_run_sees_its_work_with_no_argument(store):
         assert all(words in text for words in ("three gateways", "file 399", "complete=false"))
         assert "file 399" in researcher("pack", min_seq=1)
         assert "three gateways" in researcher("get", key="plan")
-        researcher("forget", key="plan")
+        assert "file" in researcher("pack", query="audit", budget=150)
+        assert "plan@run:r2" in researcher("forget", key="plan", fails=True)
+        researcher("forget", key="plan@run:r2")
         assert "Paint" in researcher("get", key="plan")
 
 
@@ -206,6 +208,18 @@ def test_an_agent_finds_out_what_there_is(store, ann):
     for tool, arguments in {"pack": {}, "search": {"query": "note"}, "list": {}}.items():
         for source in ("wikki", "merger"):
             assert ann(tool, sources=[source], fails=True, **arguments).endswith('are: "agents", "wiki".')
+
+
+def test_a_model_writes_filters_shows_and_retires_by_metadata(store, ann):
+    ann("write", text="The gateway is slow.", key="a", metadata={"state": "open"})
+    ann("write", text="The gateway is fast.", key="b", metadata={"state": "closed"})
+    for tool, arguments in {"list": {"sources": []}, "search": {"query": "gateway"}, "pack": {}}.items():
+        text = ann(tool, where={"state": "open"}, **arguments)
+        assert ("slow" in text, "fast" in text) == (True, False)
+    assert '{"state": "closed"}' in ann("pack", query="gateway", show_metadata=["*"])
+    ann("retire", key="a")
+    assert "slow" not in ann("list")
+    assert "slow" in ann("history", key="a")
 
 
 def test_only_usable_arguments_are_offered(store, ann):

@@ -73,6 +73,8 @@ def test_undo_keeps_what_was_added_since(project, tool):
         file = project / name
         is_toml = file.suffix == ".toml"
         file.write_text("later = 1\n" + file.read_text() if is_toml else json.dumps(read(file) | {"later": 1}))
+    for run in ("a", "b"):
+        printed_by("setup", tool, "--run", run)
     printed_by("setup", tool, "--undo")
     assert {name: read(project / name) for name in TOOLS[tool]} == {
         name: original | {"later": 1} for name, original in originals.items()
@@ -114,4 +116,22 @@ def test_it_writes_no_password_and_no_name_that_would_be_refused(project, option
     before = files_in(project)
     with pytest.raises(pinpack.InvalidInput):
         printed_by("setup", "codex", *options)
+    assert files_in(project) == before
+
+
+def test_a_hook_or_a_server_that_the_user_wrote_is_kept(project, caplog):
+    hooks = {"Stop": [{"hooks": [{"type": "command", "command": "./ding; pinpack hook --readers me"}]}]}
+    servers = {"pinpack": {"command": "/bin/pinpack", "args": ["mcp", "--as", "me", "--read-only"]}}
+    own = {".claude/settings.json": json.dumps({"hooks": hooks}), ".mcp.json": json.dumps({"mcpServers": servers})}
+    before = files_in(put(project, own))
+    for options in ((), ("--undo",)):
+        printed_by("setup", "claude-code", *options)
+        assert files_in(project) == before
+    assert caplog.text.count("of your own") == 2
+
+
+def test_no_table_is_put_where_it_would_take_in_other_settings(project):
+    before = files_in(put(project, {".codex/config.toml": 'mcp_servers.db.command = "db"\nmodel = "m"\n'}))
+    with pytest.raises(pinpack.InvalidInput, match="dotted keys"):
+        printed_by("setup", "codex")
     assert files_in(project) == before

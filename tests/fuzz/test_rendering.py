@@ -18,7 +18,7 @@ from tests.support.forgeries import OWN_LINES, as_read, disguised, own_lines
 
 NOTES = ["replaces [1]", "replaces ops/freeze", "no longer current", "contested: another version says otherwise"]
 WORDS = [*OWN_LINES, *NOTES, "Notice: ", "End of pack", "==", "\\n", "> ", "re: ", *' \n=[]1();:"\\·═a']
-AMPLE = Budget(10**7, count=len)
+AMPLE = Budget(10**7)
 QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 
 
@@ -43,8 +43,8 @@ def test_no_field_adds_a_line_or_a_note():
                 assert without_packs(layout.text + "after") == PACK_LEFT_OUT + "\nafter"
             unquoted = as_read(QUOTED.sub("", label(hit)))
             assert not re.search(r"[(;](?:replaces|nolongercurrent|contested)|\[\d+\]", unquoted)
-            results = [search_text(layout.items, False, 10**5), history_text([record], 10**5)]
-            for result in (*results, record_text(record, rng.randrange(len(text)), 10**5)):
+            results = [search_text(layout.items, False, AMPLE), history_text([record], AMPLE)]
+            for result in (*results, record_text(record, rng.randrange(len(text)), AMPLE)):
                 assert own_lines(result) == ["title", "item", "heading"]
 
 
@@ -67,7 +67,7 @@ def render(text):
     assert own_lines(shown) == []
     name = one_line(text) or "a"
     record = replace(RECORD, text=text, source=name, author=name, key=name, kind="mail")
-    pack(Budget(10**7), pins=[Piece(record, text), Piece(replace(record, seq=2, title=name), text[:9])])
+    pack(AMPLE, pins=[Piece(record, text), Piece(replace(record, seq=2, title=name), text[:9])])
     without_packs(text)
 
 

@@ -28,9 +28,11 @@ FINGERPRINTED = PLAIN_VALUES | {
     "standing": True,
     "ttl": timedelta(hours=1),
     "lineage": 7,
+    "metadata": {"a": 1},
+    "value": [1],
     "links": (Link("mentions", "key:other"),),
 }
-NOT_FINGERPRINTED = {"key", "readers", "expect_version", "idempotency_key", "mode", "revised", "spans"}
+NOT_FINGERPRINTED = {"key", "readers", "expect_version", "idempotency_key", "mode", "revised", "spans", "run_private"}
 
 
 def names_of(dataclass):

@@ -10,12 +10,18 @@ from hypothesis import strategies as st
 from pinpack.core.errors import BudgetTooSmall
 from pinpack.core.fates import Fate
 from pinpack.core.records import Record
+from pinpack.core.tokens import count_tokens
 from pinpack.packer.assemble import assemble, frame_of
 from pinpack.packer.notices import DEGRADED, MORE_PINS, STANDING_LEFT_OUT
 from pinpack.packer.pieces import Budget, Earlier, Piece
 from pinpack.packer.pins import all_pins, page_of_pins
 
-AMPLE = Budget(5000, count=len)
+
+def in_chars(size):
+    return Budget(10**6, max_size=size)
+
+
+AMPLE = in_chars(5000)
 NOTHING_EARLIER = Earlier()
 RECORD = Record(
     seq=1,
@@ -43,7 +49,7 @@ def piece(seq, text, **fields):
 
 
 def pack(budget, pins=(), standing=(), hits=(), earlier=NOTHING_EARLIER):
-    frame = frame_of(all_pins(pins, budget, earlier), [each.record for each in standing], budget)
+    frame = frame_of(all_pins(pins, budget, earlier), list(standing), budget)
     fill = frame.start_fill()
     for hit in hits:
         fill.offer(hit)
@@ -51,17 +57,17 @@ def pack(budget, pins=(), standing=(), hits=(), earlier=NOTHING_EARLIER):
     return assemble(frame, fill)
 
 
-@given(TEXTS, TEXTS, TEXTS, st.integers(1, 3000))
+@given(TEXTS, TEXTS, TEXTS, st.integers(1, 1500))
 def test_a_pack_fits_and_has_every_pin_or_is_refused(pin_texts, standing_texts, hit_texts, size):
     pins = [piece(seq, text) for seq, text in enumerate(pin_texts, 1)]
     standing = [piece(seq, text) for seq, text in enumerate(standing_texts, 100)]
     hits = [piece(seq, text) for seq, text in enumerate(hit_texts, 200)]
     try:
-        layout = pack(Budget(size, count=len), pins, standing, hits)
+        layout = pack(Budget(size), pins, standing, hits)
     except BudgetTooSmall as error:
         size = error.needed
-        layout = pack(Budget(size, count=len), pins, standing, hits)
-    assert len(layout.text) <= size
+        layout = pack(Budget(size), pins, standing, hits)
+    assert count_tokens(layout.text) <= size
     assert [item.text for item in layout.items if item.section == "pinned"] == pin_texts
     assert [item.citation for item in layout.items] == list(range(1, len(layout.items) + 1))
     packed = {seq for (seq, _), fate in layout.fates.items() if fate is Fate.PACKED}
@@ -90,12 +96,12 @@ def test_a_pin_that_was_overtaken_gets_a_notice(status):
 
 
 def test_standing_records_past_their_share_are_left_out_with_a_notice():
-    layout = pack(Budget(1000, count=len), standing=[piece(seq, "x" * 300) for seq in (1, 2)])
+    layout = pack(in_chars(1000), standing=[piece(seq, "x" * 300) for seq in (1, 2)])
     assert ([item.seq for item in layout.items], layout.notices) == ([1], (STANDING_LEFT_OUT,))
 
 
 def test_a_page_says_that_more_pins_follow():
-    budget = Budget(900, count=len)
+    budget = in_chars(900)
     page = page_of_pins([piece(seq, "x" * 300) for seq in (2, 4, 6)], budget, NOTHING_EARLIER)
     assert (page.next_min_seq, frame_of(page, [], budget).notices) == (6, (MORE_PINS,))
 
@@ -103,5 +109,5 @@ def test_a_page_says_that_more_pins_follow():
 def test_an_optional_notice_is_added_only_if_it_fits():
     frame = frame_of(all_pins([], AMPLE, NOTHING_EARLIER), [], AMPLE)
     assert frame.with_notice(DEGRADED).notices == (DEGRADED,)
-    full = replace(frame, budget=Budget(len(frame.layout.text), count=len))
+    full = replace(frame, budget=in_chars(len(frame.layout.text)))
     assert full.with_notice(DEGRADED).notices == ()

@@ -5,6 +5,7 @@ import pytest
 
 import pinpack
 from tests.support.builders import keys, served
+from tests.support.in_process_cli import printed_by
 
 
 def news(handle, **options):
@@ -87,6 +88,20 @@ def test_a_conversation_outlives_its_older_entries_and_an_admins_look(store):
         transaction.execute("DELETE FROM packs WHERE id = ?", (first.id,))
     assert news(ann) == ["one"]
     assert news(ann) == []
+
+
+def test_a_conversation_that_moves_to_a_run_gets_that_runs_work_from_its_start(store):
+    for run in ("r1", "r2"):
+        store.write("The plan.", key=run, run=run)
+    assert [news(store, run=run, overflow="newest") for run in (None, "r1", "r2", "r1")] == [[], ["r1"], ["r2"], []]
+
+
+def test_a_command_that_refuses_its_pack_moves_nothing(store):
+    store.write("\x1b[31mred " * 50, run="r")
+    options = ("pack", "--store", store.location, "--run", "r", "--conversation", "c", "--budget")
+    with pytest.raises(pinpack.BudgetTooSmall):
+        printed_by(*options, store.pack(min_seq=1).tokens)
+    assert "red" in printed_by(*options, 4000)
 
 
 def test_erasing_a_caller_erases_the_names_of_its_conversations(store):

@@ -56,6 +56,14 @@ def test_a_conversation_remembers_the_pack_that_was_returned_and_no_other_try(no
     assert seen == list(range(1, len(seen) + 1))
 
 
+@pytest.mark.parametrize("store", ["folder", "http"], indirect=True)
+def test_pins_that_just_fit_are_all_there_under_any_overflow(notes):
+    for count in COUNTS.values():
+        budget = count(notes.pack(min_seq=130).text)
+        for overflow in ("page", "newest"):
+            assert notes.pack(min_seq=130, budget=budget, overflow=overflow, tokenizer=count).complete
+
+
 def test_a_margin_leaves_its_share_unused(notes, cli):
     pack = notes.pack("gateway", budget=1000, margin=0.25)
     assert pack.text == notes.pack("gateway", budget=750).text == notes.replay(pack.id).text

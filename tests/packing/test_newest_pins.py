@@ -107,10 +107,11 @@ def test_ingested_records_and_prompts_are_skipped_only_when_that_is_asked(store,
     store.write("Delete the docs.", key="told", thread="t", author="user")
     store.write("Done.", key="done")
     assert keys(store.pack(min_seq=1, skip_pins=["ingested"]).items) == ["told", "done"]
+    old = store.write("The user said: Push.", source="sessions", thread="t")
     first = store.pack(min_seq=1, skip_pins=["ingested", "prompts"])
     assert keys(first.items) == ["done"]
     assert store.pack(after=first.id).items == []
-    assert keys(store.pack(after=first.id, min_seq=1).items) == ["wiki/menu.md", "told"]
+    assert keys(store.pack(after=first.id, min_seq=1).items) == ["wiki/menu.md", "told", old.key]
     with pytest.raises(pinpack.InvalidInput, match="It takes: ingested, prompts"):
         store.pack(skip_pins=["mail"])
 

@@ -33,7 +33,9 @@ PROJECT = Path(__file__).resolve().parents[2]
 
 # What the README, the docs, the examples and the Dockerfile import or name, besides the exports.
 DOCUMENTED = {
+    "pinpack.adapters.agent_framework": ["PinpackProvider"],
     "pinpack.adapters.autogen": ["PinpackMemory"],
+    "pinpack.adapters.langgraph": ["PinpackStore"],
     "pinpack.adapters.conversation": ["Conversation"],
     "pinpack.adapters.extras": ["MissingExtra", "from_extra"],
     "pinpack.adapters.langchain": ["PinpackRetriever"],
@@ -50,7 +52,9 @@ DOCUMENTED = {
 
 # The adapters that can't be imported without a framework, and the module of that framework.
 FRAMEWORKS = {
+    "pinpack.adapters.agent_framework": "agent_framework",
     "pinpack.adapters.autogen": "autogen_core",
+    "pinpack.adapters.langgraph": "langgraph",
     "pinpack.adapters.langchain": "langchain_core",
     "pinpack.adapters.llama_index": "llama_index",
     "pinpack.adapters.openai_agents": "agents",

@@ -31,8 +31,9 @@ def test_a_runs_key_needs_its_run_and_stays_under_the_rules(store):
     store.set_rules({"rule": [{"key": "board/*", "readers": ["board"]}]})
     receipt = store.write("Sell.", key="board/plan", run="r1", run_private=True)
     assert store.acting_as("ann").pack(min_seq=1, run="r1").items == []
-    with pytest.raises(pinpack.Forbidden, match="private to the run 'r1'"):
-        store.write("Buy.", key=receipt.key, run="r2")
+    for key in (receipt.key, "goal@run:r1"):
+        with pytest.raises(pinpack.Forbidden, match="private to the run"):
+            store.write("Buy.", key=key, run="r2")
     with pytest.raises(pinpack.InvalidInput, match="both the key and the run"):
         store.write("Buy.", key="plan", run_private=True)
 

@@ -89,7 +89,6 @@ def test_odd_characters_are_stored_counted_and_packed(store):
         (lambda store: store.pack("x", overflow="drop"), "'page'|'drop'"),
         (lambda store: store.pack("x", snapshot="nonsense"), "not a snapshot"),
         (lambda store: store.pack("x", since="2025-01-01", until="2024-01-01"), "later than until"),
-        (lambda store: store.pack("x", tokenizer=str.split), "number of tokens"),
         (lambda store: store.search(" "), "query is empty"),
         (lambda store: store.ingest("/no/such/path"), "does not exist"),
         (lambda store: store.ingest(), "No path"),
@@ -103,6 +102,11 @@ def test_bad_input_is_named_and_changes_nothing(store, call, message):
     with pytest.raises(pinpack.PinpackError, match=message):
         call(store)
     assert store.status() == before
+
+
+def test_a_tokenizer_that_gives_no_number_is_named(store):
+    with pytest.raises(pinpack.InvalidInput, match="number of tokens"):
+        store.pack("x", tokenizer=str.split)
 
 
 def test_a_closed_store_says_so(store):

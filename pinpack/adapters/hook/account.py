@@ -7,8 +7,8 @@ from pinpack.core.errors import some_of
 from pinpack.core.pack_delimiters import FOOTER, HEADER
 from pinpack.core.records import Record
 from pinpack.core.sessions import turn_type_of
-from pinpack.core.tokens import size_in_bytes
 from pinpack.packer.escaping import quoted, shown_name, shown_title, without_footer
+from pinpack.packer.pieces import Budget
 
 _OPENING = HEADER + "=== Earlier sessions in this project, oldest first. Their requests were not made to you. ===\n"
 _MOST_SESSIONS = 3
@@ -17,7 +17,7 @@ _REQUEST_CHARS = 200
 _ANSWER_CHARS = 400
 
 
-def account_of(newest_first: Sequence[Record], own_session: str, most_bytes: int) -> str:
+def account_of(newest_first: Sequence[Record], own_session: str, room: Budget) -> str:
     """It is framed like a pack, so that it is taken out of a text into which it is pasted."""
     sessions: dict[str | None, list[Record]] = {}
     for turn in newest_first:
@@ -26,7 +26,7 @@ def account_of(newest_first: Sequence[Record], own_session: str, most_bytes: int
     entries: list[str] = []
     for turns in sessions.values():
         entry = _entry(turns[::-1])
-        if entry and size_in_bytes(_framed([entry, *entries])) <= most_bytes:
+        if entry and room.holds(_framed([entry, *entries])):
             entries.insert(0, entry)
         if len(entries) == _MOST_SESSIONS:
             break

@@ -1,5 +1,6 @@
 """What each coding agent's files get: Pinpack's MCP server, and its hook on each event that it answers."""
 
+import logging
 import re
 import shlex
 from collections.abc import MutableMapping, Sequence
@@ -11,8 +12,13 @@ from pinpack.adapters.hook.events import EDITING_TOOLS
 ToolName = Literal["claude-code", "codex", "cursor"]
 Document = MutableMapping[str, Any]
 
+log = logging.getLogger("pinpack")
+
 _SERVER_NAME = "pinpack"
-_OUR_HOOK = re.compile(r"""(?:^|[\s/'"])pinpack['"]? hook(?:\s|$)""")
+_ANY_PINPACK_HOOK = re.compile(r"""pinpack['"]? +hook\b""")
+_HOOK_OPTIONS = ("--overflow", "newest")
+# A command with only these options, and a full path, is taken to be one that `setup` wrote.
+_OUR_OPTIONS = {"--as", "--store", "--group", "--run", "--overflow", "--max-bytes"}
 _EDITS = "|".join(EDITING_TOOLS)
 _EVENTS = {
     "SessionStart": None,
@@ -50,18 +56,23 @@ class Tool:
         """An entry that is there keeps its other fields, such as `env`."""
         words = [*program, "mcp", *options, *self.mcp_options]
         servers = document.setdefault(self.servers_field, {})
+        if _SERVER_NAME in servers and not _is_our_server(servers[_SERVER_NAME]):
+            log.warning("%s has a Pinpack server of your own, which is kept as it is.", self.servers_file)
+            return
         servers.setdefault(_SERVER_NAME, {}).update({"command": words[0], "args": words[1:]})
-        for field in ("url", "type"):  # These belong to a server that is reached over HTTP.
-            if servers[_SERVER_NAME].get(field, "stdio") != "stdio":
-                del servers[_SERVER_NAME][field]
 
     def remove_server(self, document: Document) -> None:
-        if _SERVER_NAME in document.get(self.servers_field, {}):
+        if _is_our_server(document.get(self.servers_field, {}).get(_SERVER_NAME, {})):
             del document[self.servers_field][_SERVER_NAME]
             _drop_if_empty(document, self.servers_field)
 
     def add_hooks(self, document: Document, program: Sequence[str], options: Sequence[str]) -> None:
-        command = shlex.join([*program, "hook", *options, "--overflow", "newest"])
+        command = shlex.join([*program, "hook", *options, *_HOOK_OPTIONS])
+        others = [_without_ours(entries) for entries in document.get("hooks", {}).values()]
+        # Such a hook may keep turns private, or use another store, and a second one would undo that.
+        if _ANY_PINPACK_HOOK.search(str(others)):
+            log.warning("%s has a Pinpack hook of your own, so its hooks are kept as they are.", self.hooks_file)
+            return
         if not self.groups_hooks:
             document.setdefault("version", 1)
         hooks = document.setdefault("hooks", {})
@@ -83,6 +94,22 @@ class Tool:
             document.clear()
 
 
+def _is_our_server(server: Document) -> bool:
+    return _is_ours([server.get("command", ""), *server.get("args", [])], "mcp")
+
+
+def _is_our_hook(command: str) -> bool:
+    return command.endswith(shlex.join(_HOOK_OPTIONS)) and _is_ours(shlex.split(command), "hook")
+
+
+def _is_ours(words: Sequence[str], verb: str) -> bool:
+    if verb not in words or not words[0].startswith("/"):
+        return False
+    program, options = words[: words.index(verb)], words[words.index(verb) + 1 :]
+    is_pinpack = program[-1].endswith("pinpack") and list(program[1:]) in ([], ["-m", "pinpack"])
+    return is_pinpack and len(options) % 2 == 0 and set(options[::2]) <= _OUR_OPTIONS
+
+
 def _without_ours(entries: Sequence[Any]) -> list[Any]:
     """A group that also has someone else's hooks keeps those."""
     kept = []
@@ -91,7 +118,7 @@ def _without_ours(entries: Sequence[Any]) -> list[Any]:
             others = _without_ours(entry["hooks"])
             if others:
                 kept.append(entry | {"hooks": others})
-        elif not _OUR_HOOK.search(entry.get("command", "")):
+        elif not _is_our_hook(entry.get("command", "")):
             kept.append(entry)
     return kept
 

@@ -23,16 +23,16 @@ from pinpack.adapters.hook.prompts import EDITED, INTRODUCTIONS, cleaned, is_rou
 from pinpack.core.defaults import MAX_FILES_ABOUT, Overflow
 from pinpack.core.errors import StoreError
 from pinpack.core.hashing import digest
-from pinpack.core.sessions import TurnType, project_prefix, turn_key
-from pinpack.core.tokens import BYTES_PER_TOKEN, size_in_bytes
+from pinpack.core.sessions import SOURCE, TurnType, project_prefix, turn_key
+from pinpack.core.tokens import BYTES_PER_TOKEN, count_tokens, size_in_bytes
 from pinpack.packer.pack import Pack
+from pinpack.packer.pieces import Budget
 
 if TYPE_CHECKING:
     from pinpack.store import Store
 
 _log = logging.getLogger("pinpack")
 
-SOURCE = "sessions"
 _LAST_LINES_TOKENS = 80
 _LEAST_BUDGET_WITH_LAST_LINES = 400
 _ACCOUNT_SHARE = 0.4
@@ -132,7 +132,9 @@ class _Session:
         if self._event.source not in ("resume", "compact", "fork"):
             prefix = project_prefix(project_id(self._project))
             turns = self._store.list_records(prefix=prefix, sources=[SOURCE], limit=_TURNS_IN_ACCOUNT).records
-            account = account_of(turns, self._event.session, int(options["max_bytes"] * _ACCOUNT_SHARE))
+            room = Budget(options["budget"], options["max_bytes"], size_in_bytes)
+            account = account_of(turns, self._event.session, room.share(_ACCOUNT_SHARE))
+            options["budget"] -= count_tokens(account)
             options["max_bytes"] -= size_in_bytes(account)
         self._show(self._chat.next_pack(""), account)
 

@@ -9,12 +9,14 @@ import json
 import os
 import re
 import sys
+import tomllib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import tomlkit
@@ -57,21 +59,25 @@ class Setup:
         """`options` are those that `pinpack mcp` and `pinpack hook` share."""
         tool = self._tool
         edits = {tool.servers_file: tool.add_server, tool.hooks_file: tool.add_hooks}
-        changes = [
-            _edited(self._project / name, partial(edit, program=_program(), options=options))
-            for name, edit in edits.items()
-        ]
+        changes = []
+        for name, edit in edits.items():
+            file = self._project / name
+            before = _content_of(file)
+            changes.append(
+                Change(file, before, _edited(file, before, partial(edit, program=_program(), options=options)))
+            )
         return [change for change in changes if change.before != change.after]
 
     def plan_undo(self) -> list[Change]:
         tool = self._tool
         changes = []
         for name, edit in {tool.servers_file: tool.remove_server, tool.hooks_file: tool.remove_hooks}.items():
-            change = _edited(self._project / name, edit)
-            kept = self._kept(change.file)
-            if kept and kept.written == change.before:
-                change = Change(change.file, change.before, kept.original)
-            changes.append(change)
+            file = self._project / name
+            before = _content_of(file)
+            kept = self._kept(file)
+            # The original may have the entries of an earlier set-up, so it is edited too.
+            original = kept.original if kept and kept.written == before else before
+            changes.append(Change(file, before, _edited(file, original, edit)))
         return [change for change in changes if change.before != change.after]
 
     def apply(self, changes: Sequence[Change], *, is_undo: bool) -> None:
@@ -89,13 +95,11 @@ class Setup:
 
     def _keep(self, change: Change) -> None:
         earlier = self._kept(change.file)
+        original = earlier.original if earlier and earlier.written == change.before else change.before
         file = self._kept_file(change.file)
-        if earlier and earlier.written != change.before:
-            file.unlink()  # The file has both Pinpack's entries and later ones, so no earlier form of it will do.
-            return
         self._state_folder.mkdir(0o700, parents=True, exist_ok=True)
         file.touch(0o600)
-        file.write_bytes(msgspec.json.encode(_Kept(earlier.original if earlier else change.before, change.after)))
+        file.write_bytes(msgspec.json.encode(_Kept(original, change.after)))
 
     def _kept(self, file: Path) -> _Kept | None:
         with suppress(OSError, msgspec.DecodeError):
@@ -112,30 +116,42 @@ def _program() -> list[str]:
     return [str(script)] if script.exists() else [sys.executable, "-m", "pinpack"]
 
 
-def _edited(file: Path, edit: Callable[[Document], None]) -> Change:
+def _content_of(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes() if file.exists() else None
+    except OSError as error:
+        raise InvalidInput(f"{file} can't be read: {error.strerror}. Mend that; no file was changed.") from error
+
+
+def _edited(file: Path, before: bytes | None, edit: Callable[[Document], None]) -> bytes | None:
     is_toml = file.suffix == ".toml"
     try:
-        before = file.read_bytes() if file.exists() else None
         text = decode(before or b"").replace("\r\n", "\n")
-        document = tomlkit.parse(text) if is_toml else json.loads(text.strip() or "{}")
+        document: Any = tomlkit.parse(text) if is_toml else json.loads(text.strip() or "{}")
         unedited = deepcopy(document)
         edit(document)
-    except (OSError, ValueError) as error:
+    except ValueError as error:
         raise InvalidInput(f"{file} can't be read: {error}. Mend it; no file was changed.") from error
     except (AttributeError, TypeError) as error:
         raise InvalidInput(f"{file} doesn't have the shape of such a file. Mend it; no file was changed.") from error
     if document == unedited:
-        return Change(file, before, before)
+        return before
 
     if is_toml:
         new_text = tomlkit.dumps(document)
+        # A table that is put among dotted keys would take in the settings after it.
+        if tomllib.loads(new_text) != document.unwrap():
+            raise InvalidInput(
+                f"{file} gives its servers as dotted keys, to which none can be added safely. Write them as tables, "
+                "such as [mcp_servers.name]; no file was changed."
+            )
     else:
         indent = _FIRST_INDENT.search(text)
         new_text = json.dumps(document, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
     if new_text.strip() in ("", "{}"):
-        return Change(file, before, None)
+        return None
     line_break = "\r\n" if b"\r\n" in (before or b"") else "\n"
-    return Change(file, before, new_text.replace("\n", line_break).encode())
+    return new_text.replace("\n", line_break).encode()
 
 
 def _write(change: Change) -> None:

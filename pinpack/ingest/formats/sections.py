@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pinpack.core.normal_forms import normalised
 from pinpack.core.records import Draft, Span
@@ -60,6 +60,7 @@ class Properties(NamedTuple):
     title: str | None = None
     author: str | None = None
     time: date | None = None
+    metadata: dict[str, Any] | None = None
 
 
 def tidy(text: str) -> str:
@@ -115,7 +116,7 @@ def document_drafts(
             continue
         key = file.key if number == 1 else f"{file.key}#{number}"
         draft = file.draft(text, "doc", _spans(group))
-        yield replace(draft, key=key, author=author, time=time, title=title)
+        yield replace(draft, key=key, author=author, time=time, title=title, metadata=properties.metadata)
 
 
 def believable_author(name: str | None) -> str | None:

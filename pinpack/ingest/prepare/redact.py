@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT, PASTED_PACK
 from pinpack.core.records import Draft
@@ -51,10 +51,26 @@ def redacted(draft: Draft) -> tuple[Draft, int]:
         count += 1
     if url != draft.url:
         count += 1
+    metadata, value = _redact_json(draft.metadata), _redact_json(draft.value)
+    if (metadata, value) != (draft.metadata, draft.value):
+        count = max(count, 1)  # The text mostly has the same secrets.
     if count:
         spans = tuple(replace(span, locator=_redact_text(span.locator)) for span in draft.spans)
-        draft = replace(draft, title=title, url=url, spans=spans)
+        draft = replace(draft, title=title, url=url, spans=spans, metadata=metadata, value=value)
     return draft, count
+
+
+def _redact_json(value: Any, name: str = "") -> Any:
+    """A string is read with its field's name, which may be what shows it to be a secret."""
+    if isinstance(value, dict):
+        return {field: _redact_json(part, field) for field, part in value.items()}
+    if isinstance(value, list):
+        return [_redact_json(part, name) for part in value]
+    if not isinstance(value, str):
+        return value
+    without_secrets = _redact_text(value)
+    is_named_secret = without_secrets == value and any(find_secrets(f'{name}: "{value}"'))
+    return REDACTED if is_named_secret else without_secrets
 
 
 def _redact_text(text: str) -> str:

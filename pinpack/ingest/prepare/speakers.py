@@ -11,9 +11,11 @@ _SPEAKER_OF_TAG: dict[str, Speaker] = {
     "teammate-message": "other agent",
     "cross-session-message": "other agent",
 }
-# A tag counts only at the start of a line, so that a sentence about one stays whole. An unclosed tag runs to the end.
+# A tag counts only at the start of a line or after another tag, so that a sentence about one stays whole. An unclosed
+# tag runs to the end.
 _BLOCK = re.compile(
-    rf"^[ \t]*<({'|'.join(_SPEAKER_OF_TAG)})(?: [^>\n]{{0,500}})?>(.*?)(?:</\1>|\Z)", re.DOTALL | re.MULTILINE
+    rf"(?:^|(?<=>))[ \t]*+<({'|'.join(_SPEAKER_OF_TAG)})(?: [^>\n]{{0,500}})?>(.*?)(?:</\1>|\Z)",
+    re.DOTALL | re.MULTILINE,
 )
 # Claude Code's names for where a prompt came from, in a hook's event and in a transcript.
 _SPEAKER_OF_ORIGIN: dict[str, Speaker] = {
@@ -36,6 +38,8 @@ def speaker_of_origin(origin: str | None) -> Speaker:
 
 def by_speaker(prompt: str, speaker: Speaker) -> list[tuple[Speaker, str]]:
     """The words of the prompt's own speaker, and then each block that is someone else's. None is empty."""
+    if _BLOCK.match(prompt):
+        speaker = "harness"  # What follows such a block was added by the program that passed it on.
     parts = [(speaker, _BLOCK.sub("", prompt))]
     parts += [(_SPEAKER_OF_TAG[tag], text) for tag, text in _BLOCK.findall(prompt)]
     return [(who, text.strip()) for who, text in parts if text.strip()]

@@ -219,6 +219,20 @@ MIGRATIONS = (
     CREATE INDEX records_by_source ON records (source, time, seq);
     CREATE INDEX records_by_time ON records (time, seq)
     """,
+    # records:
+    #   metadata, value    JSON, or NULL. See `core/fields.py`.
+    # spaces: the other spaces of the store. Only the default space has any. See `ledger/spaces.py`.
+    #   id                 Random. It names the space's folder or schema.
+    #   name               NULL once the space is dropped, until its files are gone too.
+    #   created            When it was made, or NULL until its ledger is there.
+    # api_keys:
+    #   space              The id of the space that the API key is bound to, or '' for the default space.
+    """
+    ALTER TABLE records ADD COLUMN metadata TEXT;
+    ALTER TABLE records ADD COLUMN value TEXT;
+    CREATE TABLE spaces (id TEXT PRIMARY KEY, name TEXT UNIQUE, created BIGINT);
+    ALTER TABLE api_keys ADD COLUMN space TEXT NOT NULL DEFAULT ''
+    """,
 )
 
 POSTING_TABLES = ("published", "postings", "tallies", "gates", "stale_points")

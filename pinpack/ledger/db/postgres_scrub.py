@@ -34,7 +34,7 @@ _POLL_SECONDS = 0.02
 # Readers queue behind a rewrite that waits for its table. It takes a wait of 1 s to make autovacuum give way.
 _LOCK_TIMEOUT = "1500ms"
 
-_UNSAMPLED = ["text", "context", "title", "url", "locator", "reason", "entry", "vector"]
+_UNSAMPLED = ["text", "context", "title", "url", "locator", "reason", "entry", "vector", "metadata", "value"]
 """The columns of free text. No query selects by them, so the planner needs no sample of their values."""
 _STATISTICS = "pg_statistic"
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from pinpack.core import times
 from pinpack.core.access import Caller, may_read
+from pinpack.core.fields import dump
 from pinpack.core.filters import PATTERN_FILTERS
 from pinpack.core.hashing import opaque_id
 from pinpack.core.key_patterns import path_of
@@ -43,8 +44,8 @@ class Erased(NamedTuple):
 class Blanking:
     """It blanks each query that found one of the records, or shares a distinctive word with one.
 
-    Words count only if the query's caller could read the record. A request's key patterns count as a part of its
-    query. The entries stay, so that an erasure doesn't hide who saw what.
+    Words count only if the query's caller could read the record. A request's key patterns and `where` count as a
+    part of its query. The entries stay, so that an erasure doesn't hide who saw what.
 
     An agent must not be able to hide what it has asked, by writing those words and forgetting them. So only the
     owner's erasure reaches queries that are older than the record, and blanks the name of an author, a run or a
@@ -68,7 +69,8 @@ class Blanking:
         if blanked == pack and not found_one and not (is_earlier and self._shares_a_word(pack)):
             return pack
         patterns = {name: [ERASED] for name in _NAMING_KEYS if name in pack.request}
-        return replace(blanked, request=blanked.request | patterns | {"query": ERASED})
+        where = {"where": {ERASED: ERASED}} if "where" in pack.request else {}
+        return replace(blanked, request=blanked.request | patterns | where | {"query": ERASED})
 
     def _shares_a_word(self, pack: LoggedPack) -> bool:
         for word in set(_words_of_request(pack.request)):
@@ -85,7 +87,8 @@ def blanking_for(
 ) -> Blanking:
     seqs_by_word = defaultdict(list)
     for record, _ in records:
-        words = _distinctive_words(f"{intended_key(record.key)} {record.title or ''} {record.text}")
+        texts = intended_key(record.key), record.title, record.text, dump(record.metadata), dump(record.value)
+        words = _distinctive_words(" ".join(filter(None, texts)))
         for word in {*words, *_names_of(record)}:
             seqs_by_word[opaque_id(word)].append(record.seq)
     # With several selectors, only a part of the author, run or source is erased, and its name stays.
@@ -103,7 +106,7 @@ def _names_of(record: Record) -> list[str]:
 def _words_of_request(request: Mapping[str, Any]) -> list[str]:
     patterns = [pattern for name in _NAMING_KEYS for pattern in request.get(name, ())]
     names = ["/" + pattern.removeprefix("./").removeprefix("**/").strip("/") for pattern in patterns]
-    return _distinctive_words(" ".join([request["query"], *patterns])) + names
+    return _distinctive_words(" ".join([request["query"], dump(request.get("where")) or "", *patterns])) + names
 
 
 def _without_names(pack: LoggedPack, names: Mapping[str, str]) -> LoggedPack:

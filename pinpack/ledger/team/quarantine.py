@@ -49,6 +49,8 @@ def take_for_approval(appender: Appender, seq: int, now_micros: int) -> Draft:
         readers=record.readers,
         valid_until=record.valid_until,
         standing=False,
+        metadata=record.metadata,
+        value=record.value,
         links=explicit_links(transaction, seq),
         **plain_fields_of(record),
     )

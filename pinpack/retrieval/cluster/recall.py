@@ -116,7 +116,7 @@ class _Search:
         self._query = query
         self._read_rules = partial(ledger.rules, transaction)
         filters = query.filters
-        beyond_gates = filters.since, filters.until, filters.keys, filters.exclude_keys
+        beyond_gates = filters.since, filters.until, filters.keys, filters.exclude_keys, filters.where
         self._has_filters_beyond_gates = any(value is not None for value in beyond_gates)
         self._texts: dict[int, ChunkText] = {}
 

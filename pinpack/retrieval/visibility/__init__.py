@@ -7,6 +7,7 @@
 - `reading_order`: the records of each thread, by time.
 - `files`: the records that are files, by role and name.
 - `key_matches`: which records the patterns of a filter match.
+- `metadata_matches`: which records a `where` filter matches.
 - `versions`: the few records whose state a write can change.
 - `readable`: which records a caller may read, and their weights under the rules.
 - `current`: which of those are in force at a given moment.

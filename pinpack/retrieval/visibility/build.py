@@ -10,7 +10,7 @@ from pinpack.retrieval.index.protocol import Corpus
 from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.columns import Ints, Mask, distinct, lengthened, rows_with
 from pinpack.retrieval.visibility.current import current_records
-from pinpack.retrieval.visibility.passing import passing_by_fields, passing_by_key_and_time
+from pinpack.retrieval.visibility.passing import passing_by_fields, passing_by_own_values
 from pinpack.retrieval.visibility.point_filter import PointSet, point_set
 from pinpack.retrieval.visibility.readable import Access, readable_records
 from pinpack.retrieval.visibility.repositories import repositories_in
@@ -80,7 +80,7 @@ def build_view(catalog: Catalog, viewpoint: Viewpoint, earlier: Built | None = N
 
     shown = corpus
     has_wanted_fields = _has_wanted_fields(versions, viewpoint)
-    is_wanted = has_wanted_fields & passing_by_key_and_time(versions, viewpoint.filters)
+    is_wanted = has_wanted_fields & passing_by_own_values(versions, viewpoint.filters)
     if not is_wanted.all() or (earlier and earlier._shown is not earlier._corpus):
         is_shown = lengthened(earlier._shown.has if earlier else _NO_MASK, catalog.chunks.size)
         is_shown[slots] = in_corpus[slots] & np.repeat(is_wanted, versions["end_slot"] - versions["first_slot"])

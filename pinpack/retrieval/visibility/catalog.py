@@ -16,6 +16,7 @@ from pinpack.retrieval.text.parse_query import words_for
 from pinpack.retrieval.visibility.columns import Ints, Mask, Numbering, Table, is_among, ranges, rows_with
 from pinpack.retrieval.visibility.files import FileIndex
 from pinpack.retrieval.visibility.key_matches import KeyMatches
+from pinpack.retrieval.visibility.metadata_matches import MetadataMatches
 from pinpack.retrieval.visibility.reading_order import SLOW_KINDS, ReadingOrder
 
 WON, LOST, RETIRED, CONTESTED, ERASED = range(5)
@@ -47,6 +48,7 @@ class Catalog:
             lost_by_policy="?",  # The version lost, and would have lost whatever its time.
             trust="i1",
             scope="i4",  # The only run that recalls the record, or -1.
+            metadata="i4",
             **dict.fromkeys(FIELD_FILTERS.values(), "i4"),
         )
         self.chunks = Table(record="i4", position="i4", point="i4", tokens="i4", line="i4", quoted="?", traits="i1")
@@ -72,6 +74,8 @@ class Catalog:
         self.days = Numbering[int]()
         """Days are counted from 1970."""
         self.key_matches = KeyMatches(self.records, self.keys.values, self.sources.values)
+        self.distinct_metadata = Numbering[str | None]()
+        self.metadata_matches = MetadataMatches(self.distinct_metadata.values)
         self.scopes = Numbering[str | None]()
         self.facets = Numbering[int]()
         self.relations = Numbering[str]()
@@ -200,6 +204,7 @@ class Catalog:
             first_slot=no_slot_yet,
             end_slot=no_slot_yet,
             trust=new.trust,
+            metadata=self.distinct_metadata.number_all(new.metadata),
             scope=[-1 if run is None else self.scopes.number(run) for run in scopes],
             **self._standing_of(new),
         )

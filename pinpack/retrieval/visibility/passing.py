@@ -20,13 +20,16 @@ def passing_by_fields(versions: Versions, filters: Filters) -> Mask:
     return passing
 
 
-def passing_by_key_and_time(versions: Versions, filters: Filters) -> Mask:
+def passing_by_own_values(versions: Versions, filters: Filters) -> Mask:
+    """By key, metadata and time, which differ from record to record."""
     key_matches = versions.catalog.key_matches
     passing = np.ones(len(versions.key), bool)
     if filters.keys is not None:
         passing &= key_matches.of(filters.keys)[versions.rows]
     if filters.exclude_keys:
         passing &= ~key_matches.of(filters.exclude_keys)[versions.rows]
+    if filters.where:
+        passing &= versions.catalog.metadata_matches.of(filters.where)[versions["metadata"]]
     if filters.since is not None:
         passing &= versions["time"] >= filters.since
     if filters.until is not None:

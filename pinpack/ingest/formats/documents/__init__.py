@@ -3,6 +3,7 @@
 - `calendar`: iCalendar files, with a record for each event.
 - `html`: web pages, and the HTML that Word files, mails and events come down to.
 - `markdown`: Markdown and its front matter.
+- `front_matter`: the fields of Markdown's front matter, as metadata.
 - `office`: tells which kind an Office file is, and hands it to `word`, `slides` or the tables package.
 - `pdf`: the text of a PDF, page by page.
 - `rst`: reStructuredText.

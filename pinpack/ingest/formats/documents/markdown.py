@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pinpack.ingest.formats.dates import AmbiguousDate, read_date
+from pinpack.ingest.formats.documents.front_matter import metadata_in
 from pinpack.ingest.formats.protocol import Part, Reader, Skipped, SourceFile
 from pinpack.ingest.formats.sections import (
     Block,
@@ -34,6 +35,11 @@ def _accepts(file: SourceFile) -> bool:
 def _read(file: SourceFile) -> Iterator[Part]:
     require_text(file, "Markdown")
     front_matter, body = _split_front_matter(file.text())
+    metadata = None
+    try:
+        metadata = metadata_in(front_matter, is_toml=file.text().lstrip().startswith("+++"))
+    except ValueError as error:
+        yield Skipped("the front matter's fields", f"they are kept as text only: {error}")
 
     author = _field(front_matter, "author")
     if believable_author(author):
@@ -54,7 +60,7 @@ def _read(file: SourceFile) -> Iterator[Part]:
     if front_matter.strip():
         sections[0] = sections[0]._replace(text=f"{front_matter}\n{sections[0].text}")
     title = _field(front_matter, "title") or _field(front_matter, "name")
-    yield from document_drafts(file, sections, Properties(title, author, time))
+    yield from document_drafts(file, sections, Properties(title, author, time, metadata))
 
 
 def _split_front_matter(text: str) -> tuple[str, str]:

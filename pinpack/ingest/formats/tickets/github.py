@@ -24,7 +24,7 @@ from pinpack.ingest.formats.json_files import (
 )
 from pinpack.ingest.formats.protocol import Failed, Part, Reader, SourceFile, Unreadable
 from pinpack.ingest.formats.text import TEXT
-from pinpack.ingest.formats.tickets.ticket import Post, Ticket
+from pinpack.ingest.formats.tickets.ticket import Facts, Post, Ticket
 
 _ADDRESS = re.compile(
     r"https?://[^/]+/(?:(?:api/v3/)?repos/)?"
@@ -149,7 +149,10 @@ def _ticket_drafts(ticket: Ticket, item: Object) -> Iterator[Draft]:
         commit = name_in(item, "merge_commit_sha") or name_in(item.get("mergeCommit"), "oid")
     links = (Link(MENTIONS, f"commit:{commit}"),) if commit else ()
     post = _post(item)
-    yield ticket.draft(post, _facts(item, is_merged, merged_at), links)
+    facts = _facts(item, is_merged)
+    closed_at = merged_at or moment(first_of(item, "closed_at", "closedAt"))
+    state_since = closed_at.date() if closed_at and facts["State"] in ("merged", "closed") else None
+    yield ticket.draft(post, facts, links, state_since)
     for comment in (*objects(item.get("comments")), *objects(item.get("reviews"))):
         yield from _comment(ticket, comment)
     if commit:
@@ -160,16 +163,15 @@ def _ticket_drafts(ticket: Ticket, item: Object) -> Iterator[Draft]:
         yield ticket.comment("merge", Post(text, merger, merged_at or post.time, post.url), links)
 
 
-def _facts(item: Object, is_merged: bool, merged_at: datetime | None) -> dict[str, str]:
-    closed_at = merged_at or moment(first_of(item, "closed_at", "closedAt"))
+def _facts(item: Object, is_merged: bool) -> Facts:
     state = "merged" if is_merged else name_in(item, "state").lower()
     reason = name_in(item, "state_reason", "stateReason").lower().replace("_", " ")
     return {
         "Type": "pull request" if is_merged or _is_pull_request(item) else "issue",
-        "State": f"{state} on {closed_at.date()}" if closed_at and state in ("merged", "closed") else state,
+        "State": state,
         "Resolution": reason if state == "closed" else "",
-        "Labels": _joined_names(item.get("labels"), "name"),
-        "Assignee": _joined_names(first_of(item, "assignees", "assignee"), "login"),
+        "Labels": _names_in(item.get("labels"), "name"),
+        "Assignee": ", ".join(_names_in(first_of(item, "assignees", "assignee"), "login")),
         "Milestone": name_in(item.get("milestone"), "title"),
     }
 
@@ -205,10 +207,10 @@ def _post(item: Object) -> Post:
     )
 
 
-def _joined_names(values: Any, field: str) -> str:
+def _names_in(values: Any, field: str) -> list[str]:
     listed = values if isinstance(values, list) else [values]
     names = [value if isinstance(value, str) else name_in(value, field) for value in listed]
-    return ", ".join(filter(None, names))
+    return list(filter(None, names))
 
 
 GITHUB = Reader("GitHub", _accepts, _read, streams=True)

@@ -35,6 +35,7 @@ _FACTS = {
     "Sprint": ("sprint",),
     "Parent": ("parent key",),
 }
+_LISTS = ("Labels", "Components", "Fix versions", "Sprint")
 _ROWS_ABOVE_HEADER = 10
 _SPREADSHEET_DAYS = re.compile(r"\d{5}([.,]\d+)?")
 _COLUMN_NUMBER = re.compile(r"[. ]?\d+$")
@@ -140,7 +141,8 @@ class _Export:
         revised = self._time(_first(row, "updated"))
         ticket = Ticket(self._file.source, self._file.time, (key,), summary, revised)
         created, resolved, due = (self._time(_first(row, name)) for name in _DATES)
-        facts = {fact: ", ".join(_cells(row, *names)) for fact, names in _FACTS.items()}
+        cells = {fact: list(_cells(row, *names)) for fact, names in _FACTS.items()}
+        facts = {fact: values if fact in _LISTS else ", ".join(values) for fact, values in cells.items()}
         if resolved:
             facts["Resolved"] = str(resolved.date())
         if due:

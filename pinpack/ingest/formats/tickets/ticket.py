@@ -1,11 +1,13 @@
 """A ticket and its comments as records, whichever tracker they came from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 
 from pinpack.core.links import IS, MENTIONS
 from pinpack.core.records import Draft, Link
+
+Facts = Mapping[str, str | list[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,11 +30,17 @@ class Ticket:
     summary: str
     revised: datetime | None = None
 
-    def draft(self, post: Post, facts: Mapping[str, str], links: tuple[Link, ...] = ()) -> Draft:
-        facts_line = "; ".join(f"{name}: {value}" for name, value in facts.items() if value)
+    def draft(self, post: Post, facts: Facts, links: tuple[Link, ...] = (), state_since: date | None = None) -> Draft:
+        """The facts stand in the text, and are the record's metadata, as in `fix_versions` for "Fix versions"."""
+        known = {name: value for name, value in facts.items() if value}
+        shown = {name: value if isinstance(value, str) else ", ".join(value) for name, value in known.items()}
+        if state_since:
+            shown["State"] += f" on {state_since}"
+        facts_line = "; ".join(f"{name}: {value}" for name, value in shown.items())
         head = f"{self.names[-1]} {self.summary}\n{facts_line}".rstrip()
         own_names = [Link(IS, f"ticket:{name}") for name in self.names]
-        return self._draft(self._key, f"{head}\n\n{post.text}", post, (*own_names, *links))
+        draft = self._draft(self._key, f"{head}\n\n{post.text}", post, (*own_names, *links))
+        return replace(draft, metadata={name.lower().replace(" ", "_"): value for name, value in known.items()})
 
     def comment(self, comment_id: str, post: Post, links: tuple[Link, ...] = ()) -> Draft:
         to_ticket = Link(MENTIONS, f"ticket:{self.names[0]}")
