@@ -22,6 +22,7 @@ from pinpack.ledger.db.export import Transfer
 from pinpack.ledger.lineage import Edge, Lineage
 from pinpack.ledger.listing import Overview
 from pinpack.ledger.removal.compact import Compaction
+from pinpack.ledger.spaces import Space
 from pinpack.ledger.team.api_keys import ApiKey
 from pinpack.ledger.team.logged_pack import LoggedPack, Shown
 from pinpack.ledger.team.quotas import Limits
@@ -77,6 +78,7 @@ __all__ = [
     "Reversion",
     "Shown",
     "SnapshotGone",
+    "Space",
     "Status",
     "Store",
     "StoreError",

@@ -38,11 +38,12 @@ class Guest:
         caller: str | None,
         groups: Sequence[str],
         open_own: Callable[[], AbstractContextManager["Store"]],
+        space: str | None = None,
     ) -> None:
-        """`open_own` gives the store as that caller."""
+        """`open_own` gives that space of the store, as that caller."""
         folder = os.path.expanduser(location)
         self._link = HolderLink(Path(folder)) if os.path.isdir(folder) else None
-        self._identity = {"caller": caller, "groups": groups}
+        self._identity = {"caller": caller, "groups": groups, "space": space}
         self._open_own = open_own
         self._opened = ExitStack()
         self.own_store: Store | None = None

@@ -2,13 +2,17 @@
 
 import logging
 import os
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
-from pinpack.backends.local import LocalBackend, Model, open_local, require_models
+from pinpack.backends.local import Model, open_local, require_models
+from pinpack.backends.spaces import Spaces, delete_space_folder, folder_of_space
 from pinpack.core.errors import InvalidInput, NotFound, StoreError
 from pinpack.core.settings import Settings
 from pinpack.ledger.db.sqlite import LEDGER_FILE, SqliteDatabase
 from pinpack.ledger.db.sqlite_errors import require_recent_sqlite
+from pinpack.ledger.ledger import Ledger
 
 log = logging.getLogger("pinpack")
 
@@ -26,7 +30,7 @@ def open_folder(
     settings: Settings,
     *,
     create: bool,
-) -> LocalBackend:
+) -> Spaces:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location) or "://" in os.fspath(location):
         raise InvalidInput(f"{location!r} is not the path of a folder. Name the folder that holds the store.")
     require_recent_sqlite()
@@ -40,7 +44,7 @@ def open_folder(
     if is_new:
         require_models(model, reranker, settings)
         _make_folder(folder)
-    return open_local(
+    default = open_local(
         location=str(folder),
         ledger_database=SqliteDatabase(folder / LEDGER_FILE),
         audit_database=SqliteDatabase(folder / AUDIT_LOG_FILE, replaceable=True),
@@ -50,6 +54,43 @@ def open_folder(
         qdrant_url=index,
         settings=settings,
     )
+    return Spaces(default, _Folders(folder))
+
+
+@dataclass(frozen=True, slots=True)
+class _Folders:
+    """A `SpaceHome` in which each space's folder is laid out as a store's."""
+
+    store_folder: Path
+
+    def make(self, space_id: str, model: str) -> None:
+        folder = folder_of_space(self.store_folder, space_id)
+        folder.parent.mkdir(0o700, exist_ok=True)
+        folder.mkdir(0o700)
+        with closing(SqliteDatabase(folder / LEDGER_FILE)) as database:
+            Ledger(database, model)
+        for parent in (folder.parent, self.store_folder):
+            fsync(parent)
+
+    def databases(self, space_id: str) -> tuple[SqliteDatabase, SqliteDatabase]:
+        folder = folder_of_space(self.store_folder, space_id)
+        if not os.path.exists(folder / LEDGER_FILE) or _is_empty_file(folder / LEDGER_FILE):
+            raise StoreError(f"The space's {folder / LEDGER_FILE} is missing or empty. Restore it from a backup.")
+        return SqliteDatabase(folder / LEDGER_FILE), SqliteDatabase(folder / AUDIT_LOG_FILE, replaceable=True)
+
+    def delete(self, space_id: str) -> None:
+        delete_space_folder(self.store_folder, space_id)
+
+    def has_only_indexes(self) -> bool:
+        return False
+
+
+def fsync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _require_whole(folder: Path) -> None:

@@ -15,8 +15,9 @@ import httpx
 import msgspec
 
 from pinpack.backends.json_schema import result_type
-from pinpack.backends.operations import LOCAL_ARGUMENTS, Arguments, Call, Operation
+from pinpack.backends.operations import LOCAL_ARGUMENTS, OPERATIONS, Arguments, Call, Operation
 from pinpack.core.access import Trust
+from pinpack.core.defaults import DEFAULT_SPACE
 from pinpack.core.errors import InvalidInput, StoreError, error_from
 from pinpack.core.retry import Backoff, RetryPolicy, asked_pause_seconds
 
@@ -34,6 +35,7 @@ class HttpBackend:
     """Sends calls to a server, which checks roles and limits. Its copies for other callers share its connections."""
 
     is_local = False
+    space_name = DEFAULT_SPACE
 
     def __init__(self, url: str, api_key: str | None, retry_seconds: float) -> None:
         parsed = _parse_url(url)
@@ -62,6 +64,12 @@ class HttpBackend:
 
     def call(self, call: Call) -> Any:
         return call.operation.sender(call, partial(self._send, call.operation))
+
+    def in_space(self, name: str) -> Self:
+        narrowed = self._with_headers({"Pinpack-Space": quote(name, safe="")})
+        narrowed.space_name = name
+        narrowed._send(OPERATIONS["whoami"], {})  # The server says whether the space is there, and is the key's.
+        return narrowed
 
     def acting_as(self, name: str, groups: Iterable[str]) -> Self:
         quoted_groups = ",".join(quote(group, safe="") for group in groups)

@@ -1,18 +1,17 @@
-"""A store whose calls run in this process, whether its ledger is in SQLite or in PostgreSQL."""
+"""One space that is open in this process, whether its ledger is in SQLite or in PostgreSQL."""
 
 import _thread
 import atexit
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 from pinpack.backends.admission import charge_call, require_role
 from pinpack.backends.operations import Call, current_call
-from pinpack.core.access import Trust
 from pinpack.core.errors import InvalidInput, ModelError
 from pinpack.core.settings import Settings
 from pinpack.ledger.db.protocol import DurableDatabase
@@ -21,6 +20,7 @@ from pinpack.ledger.ledger import Ledger
 from pinpack.ledger.team.deferral import DeferringAuditLog
 from pinpack.retrieval.embedders import DEFAULT_MODEL, load_embedder
 from pinpack.retrieval.embedders.names import full_name
+from pinpack.retrieval.index.protocol import Tenancy
 from pinpack.retrieval.ipc.shared_retriever import SharedRetriever
 from pinpack.retrieval.ranking.rerank import Reranker
 
@@ -35,11 +35,12 @@ class BackgroundJob(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class LocalBackend:
-    """The parts of an open store. All handles on that store share one `LocalBackend`."""
+    """The parts of an open space. All handles on that space share one `LocalBackend`."""
 
     location: str
+    """That of the whole store."""
     folder: Path
-    """The store's own folder or, if the ledger is in PostgreSQL, that of this machine's index."""
+    """The space's own folder or, if the ledger is in PostgreSQL, that of this machine's index."""
     ledger: Ledger
     retriever: SharedRetriever
     reranker: Reranker | None
@@ -49,13 +50,7 @@ class LocalBackend:
     open_audit_log: Callable[[], DeferringAuditLog]
     """It caches its result. A `cached_property` would hold a lock meanwhile, which a fork can leave locked for good."""
     background_jobs: dict[str, BackgroundJob] = field(default_factory=dict)
-    """By name. They are closed before all else."""
-
-    is_local = True
-
-    @property
-    def local(self) -> Self:
-        return self
+    """By name. They are closed before all else, the latest first."""
 
     @property
     def is_open(self) -> bool:
@@ -78,21 +73,13 @@ class LocalBackend:
         finally:
             current_call.reset(token)
 
-    def acting_as(self, name: str, groups: Iterable[str]) -> Self:
-        """Nothing changes here, since each `Call` brings its caller."""
-        return self
-
-    def trusted_at_most(self, trust: Trust) -> Self:
-        """Nothing changes here, since each `Call` brings its caller."""
-        return self
-
     def close(self) -> None:
-        for job in list(self.background_jobs.values()):
+        for job in reversed(list(self.background_jobs.values())):
             job.close()
         self.retriever.close()
         self.ledger_database.close()
         self.audit_database.close()
-        _OPEN_BACKENDS.discard(self)
+        _OPEN_BACKENDS.pop(self, None)
 
     def close_soon(self) -> None:
         """The garbage collector may run inside a transaction, or on a thread that `close` waits for."""
@@ -110,13 +97,15 @@ class LocalBackend:
         self.retriever.catch_up()
 
 
-_OPEN_BACKENDS: set[LocalBackend] = set()
+_OPEN_BACKENDS: dict[LocalBackend, None] = {}
+"""In the order of opening, so that a default space comes before the others of its store."""
 
 
 @atexit.register
 def _close_all() -> None:
     for backend in list(_OPEN_BACKENDS):
-        backend.close()
+        if backend.is_open:
+            backend.close()
 
 
 def require_models(model: Model, reranker: Model, settings: Settings) -> None:
@@ -133,16 +122,18 @@ def open_local(
     audit_database: DurableDatabase,
     folder_of: Callable[[Ledger], Path],
     model: Model,
-    reranker: Model,
+    reranker: Model | Reranker,
     qdrant_url: str | None,
     settings: Settings,
+    tenancy: Tenancy | None = None,
 ) -> LocalBackend:
     """Put a backend together from its two databases, which are closed if that fails."""
     try:
         if qdrant_url is not None and not qdrant_url.startswith(("http://", "https://")):
             raise InvalidInput("The index's URL must be that of a Qdrant server, such as http://localhost:6333.")
         model_name = None if model is None else full_name(model)
-        cross_encoder = None if reranker is None else Reranker(full_name(reranker), settings)
+        if reranker is not None and not isinstance(reranker, Reranker):
+            reranker = Reranker(full_name(reranker), settings)
         ledger = Ledger(ledger_database, model_name or DEFAULT_MODEL)
         if model_name is not None:
             _require_same_model(location, ledger.state().model, model_name)
@@ -151,12 +142,12 @@ def open_local(
         ledger_database.close()
         audit_database.close()
         raise
-    retriever = SharedRetriever(ledger, folder, qdrant_url, settings)
+    retriever = SharedRetriever(ledger, folder, qdrant_url, settings, tenancy)
     open_audit_log = cache(partial(DeferringAuditLog, audit_database, folder / _DEFERRED_ENTRIES_FOLDER))
     backend = LocalBackend(
-        location, folder, ledger, retriever, cross_encoder, ledger_database, audit_database, settings, open_audit_log
+        location, folder, ledger, retriever, reranker, ledger_database, audit_database, settings, open_audit_log
     )
-    _OPEN_BACKENDS.add(backend)
+    _OPEN_BACKENDS[backend] = None
     return backend
 
 

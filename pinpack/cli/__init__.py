@@ -14,6 +14,7 @@ modules are imported, so a verb imports what is slow to load inside its own func
 - `extract`: extract.
 - `admin`: status, rules, reindex, compact, export, import, doctor and backup.
 - `team`: keys, limits, quarantine, audit and revert.
+- `spaces`: spaces.
 - `serve`: serve, mcp and resident.
 - `hook`: the hook that coding agents call.
 - `setup`: writes a coding agent's configuration.

@@ -25,6 +25,9 @@ EXIT_FOUND_FAULTS = 3
 StoreOption = Annotated[
     str, Option("--store", envvar="PINPACK_STORE", metavar="DIR|URL", help="The store's folder, or its URL.")
 ]
+SpaceOption = Annotated[
+    str | None, Option("--space", envvar="PINPACK_SPACE", metavar="NAME", help="A space of the store.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 AsOption = Annotated[str | None, Option("--as", metavar="NAME", help="Act as this caller, and not as the owner.")]
 GroupsOption = Annotated[
@@ -99,11 +102,13 @@ def opened(
     caller: str | None = None,
     groups: list[str] | None = None,
     *,
+    space: str | None,
     create: bool = False,
     model: str | None = None,
     reranker: str | None = None,
 ) -> Iterator["pinpack.Store"]:
-    """Open the store, as `caller` if one is named and otherwise as its owner."""
+    """Open the store, as `caller` if one is named and otherwise as its owner. `create` is for the space too."""
     require_caller(caller, groups)
     with pinpack.open(location, model=model or None, reranker=reranker or None, create=create) as store:
-        yield store if caller is None else store.acting_as(caller, names(groups) or ())
+        handle = store if space is None else store.space(space, create=create)
+        yield handle if caller is None else handle.acting_as(caller, names(groups) or ())

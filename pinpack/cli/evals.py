@@ -17,6 +17,7 @@ from pinpack.cli.app import (
     GroupsOption,
     JsonOption,
     RerankerOption,
+    SpaceOption,
     app,
     names,
     require_caller,
@@ -84,6 +85,7 @@ def run(
     reranker: RerankerOption = None,
     cache: CacheOption = None,
     store: OwnStoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     caller: AsOption = None,
     groups: GroupsOption = None,
     as_json: JsonOption = False,
@@ -115,6 +117,7 @@ def run(
         model=model or None,
         reranker=reranker or None,
         store=store,
+        space=space,
         caller=caller,
         groups=tuple(names(groups) or ()),
         progress=progress_bar,
@@ -301,6 +304,10 @@ def coordination(
     replicas: Annotated[
         int, Option(min=0, max=16, metavar="N", help="Start N servers, and have the agents use those.")
     ] = 0,
+    spaces: Annotated[
+        int,
+        Option(min=1, max=8, metavar="N", help="Share the work among N spaces, each with agents of the same names."),
+    ] = 1,
     store: Annotated[
         str | None, Option(metavar="DIR|URL", help="An empty store to use. By default a temporary folder.")
     ] = None,
@@ -340,6 +347,7 @@ def coordination(
         attacks=attacks,
         suspensions=suspensions,
         cuts=cuts,
+        spaces=spaces,
     )
     with progress_bar("Operations") as progress:
         report = evaluate(plan, store, progress)
@@ -382,8 +390,8 @@ def bench(
         list[str] | None,
         Option(
             metavar="NAME,...",
-            help="Of team, upkeep, start, long, stack, lancedb, busy, write, embedding, ingest, repository and scale "
-            "(not by default).",
+            help="Of team, upkeep, start, long, stack, lancedb, busy, write, embedding, ingest, repository, and (not "
+            "by default) scale and spaces.",
         ),
     ] = None,
     chunks: Annotated[

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from pinpack.cli.app import EXIT_FOUND_FAULTS, JsonOption, StoreOption, WaitOption, app, opened
+from pinpack.cli.app import EXIT_FOUND_FAULTS, JsonOption, SpaceOption, StoreOption, WaitOption, app, opened
 from pinpack.cli.output import plural, progress_bar, say, say_json, warn
 from pinpack.cli.write import wait_for_vectors
 from pinpack.core.defaults import DEFAULT_STORE
@@ -35,6 +35,7 @@ def extract(
     every: Annotated[str, Option(metavar="TIME", help="With --watch, the pause between passes.")] = "1m",
     wait: WaitOption = True,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Have a chat model turn events and messages into facts, and summarise finished runs.
@@ -42,7 +43,7 @@ def extract(
     The API's key is read from PINPACK_CHAT_KEY. Exits with 3 if a batch failed; it is tried again next time.
     """
     pause_seconds = parse_duration(every, "--every").total_seconds()
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         one_pass = partial(handle.extract, url=url, model=model, run=run, idle=idle, batch_chars=batch_chars)
         if watch:
             _watch(one_pass, pause_seconds, as_json=as_json)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, NoReturn
 
 import pinpack
+from pinpack.cli.app import opened
 from pinpack.core.tokens import count_tokens
 
 log = logging.getLogger("pinpack")
@@ -24,9 +25,9 @@ class _Child(NamedTuple):
 
 
 @contextmanager
-def head_start(location: str) -> Iterator[None]:
+def head_start(location: str, space: str | None) -> Iterator[None]:
     """Enter this before the store is opened. If the child fails, the parent opens the index itself."""
-    child = _start_child(location)
+    child = _start_child(location, space)
     if child is None:
         yield
         return
@@ -37,7 +38,7 @@ def head_start(location: str) -> Iterator[None]:
         _stop_child(child)
 
 
-def _start_child(location: str) -> _Child | None:
+def _start_child(location: str, space: str | None) -> _Child | None:
     # On other systems than Linux, system libraries don't survive a fork.
     if sys.platform != "linux" or len(os.sched_getaffinity(0)) == 1 or not os.path.isdir(location):
         return None
@@ -48,16 +49,16 @@ def _start_child(location: str) -> _Child | None:
         log.debug("No child process could be started to open the index: %s", error)
         return None
     if pid == 0:
-        _run_child(location, read_end, write_end)
+        _run_child(location, space, read_end, write_end)
     os.close(read_end)
     return _Child(pid, write_end)
 
 
-def _run_child(location: str, read_end: int, write_end: int) -> NoReturn:
+def _run_child(location: str, space: str | None, read_end: int, write_end: int) -> NoReturn:
     try:
         os.close(write_end)
-        with pinpack.open(location, create=False) as store:
-            if store._local.retriever.take_index():
+        with opened(location, space=space) as store, store._opened() as backend:
+            if backend.retriever.take_index():
                 store.check_model()
             os.read(read_end, 1)  # Returns when the parent closes the pipe.
     except pinpack.PinpackError as error:

@@ -10,7 +10,7 @@ import typer
 from typer import Option
 from typer.core import TyperCommand
 
-from pinpack.cli.app import GroupsOption, ReadersOption, ResidentOption, StoreOption, app, names
+from pinpack.cli.app import GroupsOption, ReadersOption, ResidentOption, SpaceOption, StoreOption, app, names
 from pinpack.cli.output import say, warn
 from pinpack.core.defaults import DEFAULT_STORE
 
@@ -52,6 +52,7 @@ def hook(
     state: StateOption = None,
     resident: ResidentOption = True,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
 ) -> None:
     """Answer a hook of Claude Code, Codex or Cursor with what is new, and record the turn."""
     # The timer is never cancelled, so that it bounds the exit too. The store is safe against a sudden end.
@@ -74,6 +75,7 @@ def hook(
             leaves_resident=resident and "://" not in store,
             pins_ingested=pin_ingested,
             overflow=overflow,
+            space=space,
         )
         event = event_from(sys.stdin.buffer.read())
         handle(event, settings, say)

@@ -15,6 +15,7 @@ from pinpack.cli.app import (
     JsonOption,
     ModelOption,
     ReadersOption,
+    SpaceOption,
     StoreOption,
     WaitOption,
     app,
@@ -47,6 +48,7 @@ def ingest(
     wait: WaitOption = True,
     model: ModelOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Bring the store in line with mail, documents, repositories and agent events.
@@ -71,13 +73,13 @@ def ingest(
         raise InvalidInput("--watch would repeat the same --dry-run for ever. Give one of them.")
     with ExitStack() as stack:
         try:
-            handle = stack.enter_context(opened(store, create=not dry_run, model=model))
+            handle = stack.enter_context(opened(store, space=space, create=not dry_run, model=model))
         except NotFound:
             if not dry_run:
                 raise
             # A dry run makes no store, so it compares with an empty one that is thrown away.
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            handle = stack.enter_context(opened(folder, create=True))
+            handle = stack.enter_context(opened(folder, space=None, create=True))
         if wait and not dry_run:
             handle.check_model()
         if watch:

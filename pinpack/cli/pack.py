@@ -16,6 +16,7 @@ from pinpack.cli.app import (
     JsonOption,
     MarginOption,
     RerankerOption,
+    SpaceOption,
     StoreOption,
     app,
     json_in,
@@ -106,6 +107,7 @@ def pack(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print one block of context: the pins, and what bears on the query."""
@@ -113,12 +115,12 @@ def pack(
 
     @contextmanager
     def open_own() -> Iterator["pinpack.Store"]:
-        index_opening = head_start(store) if query.strip() else nullcontext()  # Pins alone need no index.
-        with index_opening, opened(store, caller, groups, reranker=reranker) as handle:
+        index_opening = head_start(store, space) if query.strip() else nullcontext()  # Pins alone need no index.
+        with index_opening, opened(store, caller, groups, space=space, reranker=reranker) as handle:
             yield handle
 
     # The holder of the index doesn't have this command's reranker.
-    opening = open_own() if reranker else closing(Guest(store, caller, names(groups) or (), open_own))
+    opening = open_own() if reranker else closing(Guest(store, caller, names(groups) or (), open_own, space))
     with opening as handle:
         make = partial(
             handle.pack,

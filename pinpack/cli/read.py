@@ -12,6 +12,7 @@ from pinpack.cli.app import (
     GroupsOption,
     JsonOption,
     RerankerOption,
+    SpaceOption,
     StoreOption,
     app,
     json_in,
@@ -71,10 +72,11 @@ def search(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the records that best match a query."""
-    with opened(store, caller, groups, reranker=reranker) as handle:
+    with opened(store, caller, groups, space=space, reranker=reranker) as handle:
         items = handle.search(
             query,
             limit=limit,
@@ -128,10 +130,11 @@ def list_command(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List current records by their time, a page at a time."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         listing = handle.list_records(
             prefix=prefix,
             sources=sources,
@@ -167,10 +170,11 @@ def get(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the current version of a record, or the one that a pack cited."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         record = handle.get(key, pack=pack_id, run=run, lines=lines, symbol=symbol)
     is_as_asked = record.key == key and not record.lines and pack_id is None
     if not as_json and not is_as_asked:
@@ -193,10 +197,11 @@ def history(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print every version of a key, oldest first."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         records = handle.history(key, pack=pack_id, run=run)
     say_result(records, "\n".join(map(_version_text, records)), as_json=as_json)
 
@@ -218,10 +223,11 @@ def why(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the records that led to this one, and those that came of it."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         lineage = handle.why(key, pack=pack_id, run=run, symbol=symbol)
     say_result(lineage, _lineage_text(lineage), as_json=as_json)
 
@@ -260,10 +266,11 @@ def changes(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List what was written after a seq."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         page = handle.changes(after_seq, run=run, limit=limit)
     if as_json:
         say_json(page)

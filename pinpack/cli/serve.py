@@ -11,6 +11,7 @@ from pinpack.cli.app import (
     MarginOption,
     ModelOption,
     RerankerOption,
+    SpaceOption,
     StoreOption,
     app,
     names,
@@ -38,6 +39,7 @@ def mcp(
     model: ModelOption = None,
     reranker: RerankerOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
 ) -> None:
     """Serve MCP on standard input and output, as a named agent."""
     from pinpack.mcp.agent import agent_on
@@ -45,7 +47,7 @@ def mcp(
 
     if name is None and "://" not in store:
         raise InvalidInput("A model acts as a named agent. Name it, as in --as researcher.")
-    with opened(store, create=not read_only, model=model, reranker=reranker) as handle:
+    with opened(store, space=space, create=not read_only, model=model, reranker=reranker) as handle:
         agent = agent_on(
             handle,
             name,
@@ -70,7 +72,10 @@ def serve(
     """Serve the store over HTTP."""
     from pinpack.server.listen import listen, server_for
 
-    with opened(store, create=True, model=model, reranker=reranker) as handle, listen(handle, host, port) as listener:
+    with (
+        opened(store, space=None, create=True, model=model, reranker=reranker) as handle,
+        listen(handle, host, port) as listener,
+    ):
         server = server_for(handle)
         # uvicorn raises the signal again when it has stopped, which would end the process with the store open.
         for stop in (signal.SIGTERM, signal.SIGINT):
@@ -90,7 +95,7 @@ def resident(
     """Leave a process behind that holds the index and the model, so that `pack` and `hook` answer sooner."""
     if "://" in store:
         raise InvalidInput("Only a store in a folder has a resident process. For any other, run `pinpack serve`.")
-    with opened(store) as handle:
+    with opened(store, space=None) as handle:
         folder = Path(handle.location)
     if stop:
         say("The resident process has ended." if stop_resident(folder) else "No resident process is running.")

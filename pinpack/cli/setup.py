@@ -9,12 +9,12 @@ from typer import Argument, Option
 
 from pinpack.adapters.hook.configuration import TOOLS, ToolName
 from pinpack.adapters.hook.events import project_of
-from pinpack.cli.app import GroupsOption, app, names, opened
+from pinpack.cli.app import GroupsOption, SpaceOption, app, names, opened
 from pinpack.cli.hook import StateOption, state_folder
 from pinpack.cli.output import say
 from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.errors import InvalidInput
-from pinpack.core.validation import check_caller_name, check_name
+from pinpack.core.validation import check_caller_name, check_name, check_space_name
 
 
 @app.command()
@@ -28,6 +28,7 @@ def setup(
     store: Annotated[
         str | None, Option(envvar="PINPACK_STORE", metavar="DIR|URL", help="Default: .pinpack in the project.")
     ] = None,
+    space: SpaceOption = None,
     state: StateOption = None,
 ) -> None:
     """Write the current project's MCP and hook configuration for a coding agent, and show the change."""
@@ -44,6 +45,8 @@ def setup(
         options += ["--group", group]
     if run is not None:
         options += ["--run", check_name(run, "run")]
+    if space is not None:
+        options += ["--space", check_space_name(space)]
 
     changes = editor.plan_undo() if undo else editor.plan(options)
     for change in changes:
@@ -52,7 +55,7 @@ def setup(
         say("Nothing was changed, since this is a dry run.")
         return
     if not undo and "://" not in location:
-        with opened(location, create=True):
+        with opened(location, space=space, create=True):
             pass  # The hook makes no store.
     editor.apply(changes, is_undo=undo)
     if undo:

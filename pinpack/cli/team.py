@@ -10,6 +10,7 @@ from typer import Argument, Option
 from pinpack.cli.app import (
     GroupsOption,
     JsonOption,
+    SpaceOption,
     StoreOption,
     app,
     names,
@@ -52,18 +53,19 @@ def create_key(
     role: Annotated[Role, Option(help="What it may do. Each includes those before it.")] = "write",
     trust: Annotated[Trust | None, Option(help="By default normal, and trusted for ingest and admin.")] = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a key and print it. It is not shown again."""
-    with opened(store, create=True) as handle:
+    with opened(store, space=space, create=True) as handle:
         api_key = handle.create_key(name, groups=names(groups) or (), role=role, trust=trust)
     say_result(api_key, api_key.secret or "", as_json=as_json)
 
 
 @keys_app.command("list")
-def list_keys(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
+def list_keys(store: StoreOption = DEFAULT_STORE, space: SpaceOption = None, as_json: JsonOption = False) -> None:
     """List the keys, without their secrets."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         api_keys = handle.list_keys()
     lines = []
     for api_key in api_keys:
@@ -79,10 +81,11 @@ def list_keys(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -
 def revoke_key(
     key: Annotated[str, Argument(metavar="ID|NAME", help="One key's id, or a name for all of its keys.")],
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Revoke keys, at once."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         count = handle.revoke_key(key)
     say_result({"revoked": count}, f"Revoked {plural(count, 'key')}.", as_json=as_json)
 
@@ -98,6 +101,7 @@ def limits(
     repeats_per_minute: Annotated[int | None, Option(help="Calls with the very same arguments.")] = None,
     deadline: Annotated[str | None, Option(metavar="TIME", help="Refuse every call from then on.")] = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Replace the hard limits of a caller or a run, and print all limits. With no limit given, theirs are lifted."""
@@ -112,7 +116,7 @@ def limits(
         "deadline": deadline,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         if given:
             handle.set_limits(**given)
         in_force = handle.limits()
@@ -127,10 +131,11 @@ def limits(
 def list_quarantine(
     after_seq: Annotated[int, Option(help="Go on after this seq.")] = 0,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the first 100 writes that wait."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         records = handle.quarantine(after_seq=after_seq)
     lines = map(_quarantined_text, records)
     say_result(records, "\n".join(lines) or "Nothing waits.", as_json=as_json)
@@ -149,16 +154,20 @@ def _quarantined_text(record: Record) -> str:
 
 
 @quarantine_app.command()
-def approve(seq: SeqArgument, store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
+def approve(
+    seq: SeqArgument, store: StoreOption = DEFAULT_STORE, space: SpaceOption = None, as_json: JsonOption = False
+) -> None:
     """Let a write in, under a new seq."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         print_receipt(handle.approve(seq), as_json=as_json)
 
 
 @quarantine_app.command()
-def reject(seq: SeqArgument, store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
+def reject(
+    seq: SeqArgument, store: StoreOption = DEFAULT_STORE, space: SpaceOption = None, as_json: JsonOption = False
+) -> None:
     """Erase a write."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         erased = handle.reject(seq)
     say_result({"erased": erased}, f"Erased {plural(erased, 'record')}.", as_json=as_json)
 
@@ -171,10 +180,11 @@ def audit(
     before: Annotated[str | None, Option(metavar="TIME", help="Only those before this time.")] = None,
     limit: Annotated[int, Option(help="How many to list.")] = 20,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the packs that were made, newest first, or replay one."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         if pack_id:
             pack = handle.replay(pack_id)
             say_result(pack, pack.text, as_json=as_json, end="")
@@ -194,10 +204,11 @@ def revert(
     since: Annotated[int, Option(metavar="SEQ", help="Undo the writes at or after this seq; 1 for all.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Report, and change nothing.")] = False,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Undo an agent's versions, readers and replacements by new versions. Nothing is erased."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         report = handle.revert(authors, since, dry_run=dry_run)
     lines = [f"restore  {key}" for key in report.restored]
     lines += [f"retire   {key}" for key in report.retired]

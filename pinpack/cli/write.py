@@ -16,6 +16,7 @@ from pinpack.cli.app import (
     ModelOption,
     ReadersOption,
     ResidentOption,
+    SpaceOption,
     StoreOption,
     WaitOption,
     app,
@@ -71,6 +72,7 @@ def write(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Store one record, and print its seq, key and version."""
@@ -101,7 +103,7 @@ def write(
         "value": json_in(value, "--value"),
     }
     draft_from(fields)  # Checked before the store is opened, so that a mistake doesn't leave an empty one behind.
-    with opened(store, caller, groups, create=True, model=model) as handle:
+    with opened(store, caller, groups, space=space, create=True, model=model) as handle:
         if wait:
             handle.check_model()
         receipt = handle.write(**fields)
@@ -118,9 +120,9 @@ def print_receipt(receipt: pinpack.Receipt, *, as_json: bool) -> None:
 
 
 @app.command("wait")
-def wait_command(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
+def wait_command(store: StoreOption = DEFAULT_STORE, space: SpaceOption = None, as_json: JsonOption = False) -> None:
     """Embed whatever still lacks its vector."""
-    with opened(store) as handle:
+    with opened(store, space=space) as handle:
         wait_for_vectors(handle)
         covered_seq = handle.position().covered_seq
     say_result({"covered_seq": covered_seq}, f"Embedded up to seq {covered_seq}.", as_json=as_json)
@@ -150,12 +152,13 @@ def decide(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Record a decision, which packs then hold whole or not at all."""
     options = dict(_option_and_reason(text) for text in rejected or ())
     decision_text(chosen, why, options)  # Checked before the store is opened, so that a mistake makes none.
-    with opened(store, caller, groups, create=True) as handle:
+    with opened(store, caller, groups, space=space, create=True) as handle:
         receipt = handle.decide(
             chosen,
             why=why,
@@ -183,10 +186,11 @@ def settle(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """End a contest over a key in favour of one version."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         print_receipt(handle.settle(key, version), as_json=as_json)
 
 
@@ -199,10 +203,11 @@ def scratch(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
 ) -> None:
     """Keep a run's intermediate result, or print it."""
     parsed = json_in(value, "The value")
-    with opened(store, caller, groups, create=value is not None) as handle:
+    with opened(store, caller, groups, space=space, create=value is not None) as handle:
         if value is None:
             say(json.dumps(handle.get_scratch(key, run=run)))
         else:
@@ -218,10 +223,11 @@ def retire(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a key no longer current, and keep its history."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         print_receipt(handle.retire(key, run=run, expect_version=expect_version), as_json=as_json)
 
 
@@ -236,12 +242,14 @@ def forget(
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Erase the versions that match all that is given, and what was derived from them, from every file of the store."""
-    with opened(store, caller, groups) as handle:
+    with opened(store, caller, groups, space=space) as handle:
         erased = handle.forget(key, author=author, run=run, source=source, wait=wait)
-        if not wait and resident and "://" not in store:
+        # A resident watches the default space only, so another is scrubbed before this command ends.
+        if not wait and resident and "://" not in store and space is None:
             start_resident(Path(handle.location), _SCRUBBER_IDLE_SECONDS)
             leave_unscrubbed(handle._local)
     say_result({"erased": erased}, f"Erased {plural(erased, 'record')}.", as_json=as_json)

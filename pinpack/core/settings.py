@@ -46,6 +46,8 @@ class Settings:
     """The folder that holds the index of a store in PostgreSQL, unless `index` names a place."""
     exact_limit: str
     """The most chunks that are searched exactly."""
+    open_spaces: str
+    """The most spaces that a process keeps open."""
     qdrant: QdrantSettings
     model_dir: str
     """A folder with the default model's files, which replaces the download."""
@@ -65,6 +67,7 @@ class Settings:
             index=_variable("PINPACK_INDEX"),
             cache_home=_variable("XDG_CACHE_HOME"),
             exact_limit=_variable("PINPACK_EXACT_LIMIT"),
+            open_spaces=_variable("PINPACK_OPEN_SPACES"),
             qdrant=QdrantSettings(
                 api_key=_variable("PINPACK_QDRANT_API_KEY"),
                 shards=_variable("PINPACK_QDRANT_SHARDS"),

@@ -19,6 +19,7 @@ MAX_BATCH = 100_000
 MAX_NAMES = 10_000
 MAX_TEXT_CHARS = 20_000_000
 MAX_NAME_CHARS = 2_000
+_MAX_SPACE_NAME_CHARS = 200
 WRITE_FIELDS = (*CALLER_FIELDS, *EXPLICIT)
 """The keywords of a write."""
 
@@ -87,6 +88,15 @@ def check_caller_name(value: object) -> str:
     name = check_name(value, "name")
     if name != trimmed(name):
         raise InvalidInput(f"The name {name!r} has spaces around it, so no list of readers could name it. Remove them.")
+    return name
+
+
+def check_space_name(value: object) -> str:
+    name = check_name(value, "A space's name")
+    if len(name) > _MAX_SPACE_NAME_CHARS:
+        raise InvalidInput(f"A space's name has {len(name):,} characters; the limit is {_MAX_SPACE_NAME_CHARS}.")
+    if name != trimmed(name):
+        raise InvalidInput(f"The space's name {name!r} has blanks around it. Remove them.")
     return name
 
 

@@ -33,6 +33,7 @@ class Setup:
     reranker: str | None = None
     store: str | None = None
     """The user's own store, for questions that come without records. It is asked as `caller`, or else as its owner."""
+    space: str | None = None
     caller: str | None = None
     groups: tuple[str, ...] = ()
     progress: Callable[[str], AbstractContextManager[Progress]] = _no_progress
@@ -101,6 +102,8 @@ def _loaded_records(corpus: Corpus, setup: Setup) -> Iterator[Loaded]:
     else:
         raise InvalidInput(f"{corpus.name} holds questions and no records. Name the store to ask, with --store.")
     with setup.open(location, create=corpus.records is not None) as store:
+        if corpus.records is None and setup.space is not None:
+            store = store.space(setup.space, create=False)
         if corpus.records is not None and not store.records(limit=1):
             # Two runs may find the same store empty, and the idempotency keys keep them from filling it twice.
             store.write_many({**record, "idempotency_key": record["key"]} for record in corpus.records)
@@ -112,7 +115,7 @@ def _loaded_records(corpus: Corpus, setup: Setup) -> Iterator[Loaded]:
             identity = Path(location).name
         else:
             asked = store if setup.caller is None else store.acting_as(setup.caller, setup.groups)
-            identity = repr((status.location, setup.caller, sorted(setup.groups)))
+            identity = repr((status.location, status.space, setup.caller, sorted(setup.groups)))
         yield Loaded(ranked_by(asked, setup.ranking), status.model, identity)
 
 

@@ -16,6 +16,7 @@
 - `read`: reading records on behalf of a caller, with the access check.
 - `rights`: who may change a key, and who may narrow its readers.
 - `rows`: a row of the `records` table, and its conversion to a `Record`.
+- `spaces`: the list of a store's spaces, and of the space that has each API key.
 - `urgent`: agents' writes that get their vectors ahead of a backlog.
 - `versions`: which versions of a key are in force.
 - `db`: SQLite and PostgreSQL, the schema, and exports. The modules above build on it.

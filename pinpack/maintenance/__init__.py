@@ -4,5 +4,6 @@
 - `doctor`: checking a store, and repairing what is derived.
 - `forget`: erasing records, and removing their traces from every file.
 - `resident`: starts and stops the process that stays behind for short-lived commands.
+- `spaces`: dropping a space, and the upkeep of those that no call is using.
 - `status`: reporting what a store holds.
 """

@@ -8,15 +8,20 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from pinpack.backends.folder import AUDIT_LOG_FILE, UNFINISHED_BACKUP
+from pinpack.backends.folder import AUDIT_LOG_FILE, UNFINISHED_BACKUP, fsync
 from pinpack.backends.local import LocalBackend
+from pinpack.backends.spaces import Spaces, folder_of_space
 from pinpack.core.errors import InvalidInput, StoreError
 from pinpack.core.waiting import promptly
 from pinpack.ledger.db.sqlite import LEDGER_FILE, SqliteDatabase
 from pinpack.ledger.ledger import read_state, renew_store_id
 from pinpack.ledger.removal.erase import scrub_databases
+from pinpack.ledger.spaces import Registry
 from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.maintenance.forget import erasure_lock
+
+# The unfinished folder must not open as a store either.
+_PART = ".part"
 
 log = logging.getLogger("pinpack")
 
@@ -28,31 +33,34 @@ class Backup:
     bytes: int
 
 
-def back_up(backend: LocalBackend, location: str | os.PathLike[str]) -> Backup:
+def back_up(backend: LocalBackend, location: str | os.PathLike[str], spaces: Spaces | None = None) -> Backup:
+    """With `spaces`, the backend is their default space, and the copy has them all."""
     folder = _backup_folder(location, backend.location)
     # A folder that holds this one is refused as a store, so a backup that was cut short can't be taken for whole.
     unfinished = folder / UNFINISHED_BACKUP
     try:
         _make_empty_folder(folder)
         unfinished.mkdir()
-        copies = {name: unfinished / f"{name}.part" for name in (AUDIT_LOG_FILE, LEDGER_FILE)}
         try:
-            head_seq = _copy_databases(backend, copies[AUDIT_LOG_FILE], copies[LEDGER_FILE])
+            head_seq = _copy_databases(backend, unfinished)
+            if spaces:
+                _copy_spaces(spaces, unfinished)
             (folder / ".gitignore").write_text("*\n")
-            size = sum(copy.stat().st_size for copy in copies.values())
-            for copy in copies.values():
-                _fsync(copy)
+            copies = list(unfinished.rglob("*"))
+            size = sum(copy.stat().st_size for copy in copies if copy.is_file())
+            for copy in copies:
+                fsync(copy)
         except BaseException:
             shutil.rmtree(unfinished, ignore_errors=True)
             if os.path.exists(unfinished):
                 log.warning("The unfinished backup in %s can't be removed. Delete it.", unfinished)
             raise
-        for name, copy in copies.items():
-            copy.rename(folder / name)
-        _fsync(folder)
+        for copy in list(unfinished.iterdir()):
+            copy.rename(folder / copy.name.removesuffix(_PART))
+        fsync(folder)
         unfinished.rmdir()
-        _fsync(folder)
-        _fsync(folder.parent)
+        fsync(folder)
+        fsync(folder.parent)
     except OSError as error:
         raise StoreError(
             f"The backup in {folder} can't be made: {error.strerror or error}. Check its free space and permissions."
@@ -77,8 +85,32 @@ def _make_empty_folder(folder: Path) -> None:
     folder.chmod(0o700)
 
 
-def _copy_databases(backend: LocalBackend, audit_log: Path, ledger: Path) -> int:
+def _copy_spaces(spaces: Spaces, target: Path) -> None:
+    """Copy the spaces that the default space's copy lists, each as it is when its turn comes."""
+    with closing(SqliteDatabase(target / f"{LEDGER_FILE}{_PART}")) as default_copy:
+        registry = Registry(default_copy)
+        for space_id in registry.ids():
+            folder = folder_of_space(target, space_id)
+            folder.mkdir(0o700, parents=True)
+            try:
+                with spaces.pool.using(space_id, is_call=False) as backend:
+                    _copy_databases(backend, folder, suffix="")
+            except (StoreError, OSError):
+                if spaces.registry.has(space_id):
+                    raise
+                shutil.rmtree(folder)
+                registry.drop(space_id)
+        dropped = registry.dropped_ids()
+        for space_id in dropped:
+            registry.remove(space_id)
+        if dropped:
+            default_copy.scrub()
+
+
+def _copy_databases(backend: LocalBackend, target: Path, suffix: str = _PART) -> int:
     """Return the copy's `head_seq`."""
+    audit_log = target / f"{AUDIT_LOG_FILE}{suffix}"
+    ledger = target / f"{LEDGER_FILE}{suffix}"
     try:
         with promptly():
             backend.audit_log.move_in()
@@ -100,11 +132,3 @@ def _copy_databases(backend: LocalBackend, audit_log: Path, ledger: Path) -> int
     if os.path.exists(f"{ledger}-wal"):
         raise OSError("the copy of the ledger could not be completed")
     return state.head_seq
-
-
-def _fsync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -117,7 +117,7 @@ def _check_ledger_writes(backend: LocalBackend) -> Iterator[_Fault]:
 def _check_audit_log(backend: LocalBackend) -> Iterator[_Fault]:
     def start_anew() -> str:
         prefix = f"{DAMAGED_JOURNAL_PREFIX}{times.now():%Y%m%d}-"
-        aside = Path(tempfile.mkdtemp(prefix=prefix, dir=backend.location))
+        aside = Path(tempfile.mkdtemp(prefix=prefix, dir=backend.folder))
         backend.audit_database.set_aside(aside)
         AuditLog(backend.audit_database)  # Opening the audit log makes its tables.
         done = "The audit log and the use of limits start anew."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pinpack.backends.local import LocalBackend
+from pinpack.core.defaults import DEFAULT_SPACE
 from pinpack.ledger.counts import count_chunks, count_keys_by_source, count_quarantined, count_versions
 from pinpack.ledger.index_feed import count_points
 from pinpack.ledger.ledger import read_state
@@ -33,9 +34,10 @@ class Status:
     """The size of the whole records that the packs drew from."""
     unscrubbed: int = 0
     """Erasures and compactions whose traces are still in the files."""
+    space: str = DEFAULT_SPACE
 
 
-def status_of(backend: LocalBackend) -> Status:
+def status_of(backend: LocalBackend, space: str) -> Status:
     packs, packed_tokens, drawn_tokens = backend.audit_log.totals()
     with backend.ledger.database.read_transaction() as transaction:
         state = read_state(transaction)
@@ -56,4 +58,5 @@ def status_of(backend: LocalBackend) -> Status:
             packed_tokens=packed_tokens,
             drawn_tokens=drawn_tokens,
             unscrubbed=state.generation - state.scrubbed,
+            space=space,
         )

@@ -18,6 +18,7 @@ from pinpack.ledger.ledger import Ledger, State
 from pinpack.ledger.urgent import urgent_seqs
 from pinpack.retrieval.embedders import load_embedder
 from pinpack.retrieval.index.follower import Checked
+from pinpack.retrieval.index.lookout import Lookout
 from pinpack.retrieval.index.protocol import Index, LocalIndex
 from pinpack.retrieval.index.worker import YIELD_SECONDS, Worker, require_kept_dimensions
 from pinpack.retrieval.query import Query, Recall
@@ -54,7 +55,7 @@ class _StartedRecall(NamedTuple):
 
 
 class Retriever:
-    def __init__(self, ledger: Ledger, index: Index, settings: Settings) -> None:
+    def __init__(self, ledger: Ledger, index: Index, settings: Settings, lookout: Lookout | None = None) -> None:
         self._ledger = ledger
         self._settings = settings
         self._synced = SyncedIndex(ledger, index)
@@ -62,7 +63,7 @@ class Retriever:
         self._query_threads = ThreadPoolExecutor(_MOST_QUERY_THREADS, "pinpack-query")
         self._rebuilder = Rebuilder(ledger, self._synced, index) if isinstance(index, LocalIndex) else None
         self._cluster = None if self._rebuilder else self._cluster_on(index)
-        self._worker = Worker(ledger, settings, maintain=self._maintain, flush=self._synced.flush)
+        self._worker = Worker(ledger, settings, lookout or Lookout(), maintain=self._maintain, flush=self._synced.flush)
 
     def recall(self, query: Query) -> Recall:
         """Answer in two halves. The index is unlocked between them, so that a slow model holds up no other query."""

@@ -18,7 +18,8 @@ from starlette.routing import Route
 
 from pinpack.backends.json_schema import arguments_from
 from pinpack.backends.operations import OPERATIONS, Arguments, Operation
-from pinpack.core.errors import InvalidInput, NotFound, PinpackError
+from pinpack.core.defaults import DEFAULT_SPACE
+from pinpack.core.errors import Forbidden, InvalidInput, NotFound, PinpackError
 from pinpack.core.validation import check_name
 from pinpack.core.waiting import Abandoned, abandoned_on
 from pinpack.packer.pack import Pack
@@ -60,7 +61,8 @@ def create_app(store: Store, tracer_provider: TracerProvider | None = None) -> F
 
     @app.get("/metrics")
     def metrics(request: Request) -> Response:
-        handle_for(store, request)  # This raises unless the request may use the store.
+        if handle_for(store, request).whoami().space != DEFAULT_SPACE:
+            raise Forbidden("The metrics count the calls of all spaces. Use a key of the default space.")
         return Response(telemetry.exposition(), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(PinpackError)

@@ -19,6 +19,19 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
+def has_api_keys(store: Store) -> bool:
+    """Whether any space ever had one."""
+    backend = store._backend
+    return backend.local.spaces.registry.has_api_keys() if backend.is_local else bool(store.list_keys())
+
+
+def in_named_space(handle: Store, request: HTTPConnection, name: str | None = None) -> Store:
+    """Move to the space `name`, or else to the one in the header `Pinpack-Space`, if there is one."""
+    if name is None and "pinpack-space" in request.headers:
+        name = unquote(request.headers["pinpack-space"])
+    return handle if name is None else handle.space(name, create=False)
+
+
 def authenticate(store: Store, request: HTTPConnection) -> Store:
     """Return the handle of the request's API key, or `store`, the owner's handle, if no key is needed.
 
@@ -27,7 +40,7 @@ def authenticate(store: Store, request: HTTPConnection) -> Store:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer" and secret.strip():
         return store.with_key(secret.strip())
-    if scheme or store.list_keys():
+    if scheme or has_api_keys(store):
         raise Unauthorized("This store needs an API key. Pass api_key, or send 'Authorization: Bearer KEY'.")
     _require_local(request)
     return store
@@ -35,7 +48,7 @@ def authenticate(store: Store, request: HTTPConnection) -> Store:
 
 def handle_for(store: Store, request: HTTPConnection) -> Store:
     """Authenticate the request, and narrow the handle as its `Pinpack-*` headers ask."""
-    handle = authenticate(store, request)
+    handle = in_named_space(authenticate(store, request), request)
     name = request.headers.get("pinpack-as")
     viewed_name = request.headers.get("pinpack-view-as")
     trust = request.headers.get("pinpack-trust", "trusted")

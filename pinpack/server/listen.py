@@ -6,7 +6,7 @@ import uvicorn
 
 from pinpack.core.errors import InvalidInput
 from pinpack.server.app import create_app
-from pinpack.server.auth import is_loopback
+from pinpack.server.auth import has_api_keys, is_loopback
 from pinpack.store import Store
 
 # This is longer than a call of `changes` may wait, so that such a call ends by itself.
@@ -15,7 +15,7 @@ _KEEP_ALIVE_SECONDS = 75
 
 
 def listen(store: Store, host: str, port: int) -> socket.socket:
-    if not is_loopback(host) and not store.list_keys():
+    if not is_loopback(host) and not has_api_keys(store):
         raise InvalidInput(
             f"Without keys, anyone who reached {host} would own the store. Make one with `pinpack keys create`, "
             "or leave --host out."

@@ -14,7 +14,7 @@ from pinpack.core.defaults import MCP_RESULT_BYTES
 from pinpack.core.errors import InvalidInput
 from pinpack.mcp.agent import Agent, agent_on
 from pinpack.mcp.server import server_of
-from pinpack.server.auth import authenticate
+from pinpack.server.auth import authenticate, in_named_space
 from pinpack.server.lanes import Lanes
 from pinpack.server.telemetry import Telemetry
 from pinpack.store import Store
@@ -61,6 +61,7 @@ class McpEndpoint:
         except msgspec.ValidationError as error:
             raise InvalidInput(f"The URL can't be used: {error}.") from error
         name = query.get("as") or default_name
+        handle = in_named_space(handle, request, query.get("space"))
         return agent_on(
             handle, name, query.getlist("group"), query.get("run"), max_bytes=sizes.max_bytes, margin=sizes.margin
         )

@@ -1,12 +1,13 @@
 """`Store`: Pinpack's whole interface. The CLI, the server and the adapters parse, call it and print.
 
-This module has `open`, and the calls that give a handle for another caller. The other calls are grouped by subject:
+This module has `open`, and the calls that give a handle for another caller or space. The others go by subject:
 
 - `read`: packs, searches, records by key, listings, and the feed of changes.
 - `write`: writes, decisions, scratch values and erasure.
 - `ingest`: files, repositories and mailboxes.
 - `team`: API keys, limits, the quarantine, reverting and the audit log.
 - `admin`: rules, status, repair, reindexing, compaction, backups, exports and extraction.
+- `spaces`: making, listing and dropping spaces.
 
 They rest on:
 
@@ -23,25 +24,29 @@ They rest on:
 import os
 import weakref
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
 from pinpack.backends.folder import open_folder
-from pinpack.backends.local import LocalBackend, Model
+from pinpack.backends.local import Model
 from pinpack.backends.postgres import SCHEMES, open_postgres
 from pinpack.backends.protocol import Backend
+from pinpack.backends.spaces import SpaceBackend, Spaces
 from pinpack.core.access import OWNER, Caller
-from pinpack.core.defaults import DEFAULT_STORE
-from pinpack.core.errors import Forbidden, InvalidInput
+from pinpack.core.defaults import DEFAULT_SPACE, DEFAULT_STORE
+from pinpack.core.errors import Forbidden, InvalidInput, NotFound
 from pinpack.core.settings import Settings
 from pinpack.core.tokens import Tokenizer, checked_tokenizer, count_tokens
-from pinpack.core.validation import check_caller_name, check_members, check_name
-from pinpack.ledger.team.api_keys import caller_of
+from pinpack.core.validation import check_caller_name, check_members, check_name, check_space_name
+from pinpack.ledger.team.api_keys import caller_of, hash_of
 from pinpack.maintenance.forget import resume_erasure
+from pinpack.maintenance.spaces import look_after
 from pinpack.store.admin import AdminCalls
 from pinpack.store.host import answer_guest
 from pinpack.store.ingest import IngestCalls
+from pinpack.store.spaces import SpaceCalls
 from pinpack.store.team import TeamCalls
 from pinpack.store.write import WritingCalls
 
@@ -77,16 +82,19 @@ def open(
         # The handle restricts nothing itself, since the server decides what the API key may do.
         return Store(HttpBackend(location, api_key, retry_seconds), OWNER, count)
 
-    owner = Store(_open_local(location, model, reranker, index, settings, create=create), OWNER, count)
+    spaces = _open_local(location, model, reranker, index, settings, create=create)
+    owner = Store(SpaceBackend(spaces), OWNER, count)
     try:
-        backend = owner._local
-        resume_erasure(backend)
+        default = spaces.default
+        resume_erasure(default)
+        look_after(spaces)
         # A guest expects the packs that it would make itself.
-        if backend.location == str(backend.folder) and reranker is None:
-            host = Store(backend, OWNER, count_tokens, weakref.proxy(owner))
-            backend.retriever.answer_guest = partial(answer_guest, host)
+        if default.location == str(default.folder) and reranker is None:
+            host = Store(owner._backend, OWNER, count_tokens, weakref.proxy(owner))
+            default.retriever.answer_guest = partial(answer_guest, host)
         if api_key is not None:
-            owner._caller = owner.with_key(api_key)._caller
+            keyed = owner.with_key(api_key)
+            owner._backend, owner._caller = keyed._backend, keyed._caller
     except BaseException:
         owner.close()
         raise
@@ -101,7 +109,7 @@ def _open_local(
     settings: Settings,
     *,
     create: bool,
-) -> LocalBackend:
+) -> Spaces:
     is_postgres = isinstance(location, str) and location.startswith(SCHEMES)
     index_location = None if index is None else os.fspath(index)
     # A store in a folder keeps its index there, so it heeds the setting only if that names a Qdrant server.
@@ -112,8 +120,8 @@ def _open_local(
     return open_folder(location, model, reranker, index_location, settings, create=create)
 
 
-class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls):
-    """A store as one caller sees it. Safe to share between threads. Get one from `open` or `acting_as`."""
+class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls, SpaceCalls):
+    """One space of a store, as one caller sees it. Safe to share between threads. `open` gives the first."""
 
     def __init__(self, backend: Backend, caller: Caller, tokenizer: Tokenizer, opener: "Store | None" = None) -> None:
         self._backend = backend
@@ -132,7 +140,8 @@ class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<pinpack.Store {self._backend.location} as {self._caller.name}>"
+        space = "" if self._backend.space_name == DEFAULT_SPACE else f" space {self._backend.space_name!r}"
+        return f"<pinpack.Store {self._backend.location}{space} as {self._caller.name}>"
 
     @property
     def location(self) -> str:
@@ -140,9 +149,31 @@ class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls):
         return self._backend.location
 
     def close(self) -> None:
-        """Close without waiting for embedding; the next opener resumes it. Does nothing on an `acting_as` handle."""
+        """Close without waiting for embedding; the next opener resumes it. Only the handle from `open` closes."""
         if self._opener is None:
             self._backend.close()
+
+    def space(self, name: str, *, create: bool = True) -> "Store":
+        """A handle on one space of the store, which is made if it isn't there. It can't reach any other space."""
+        if check_space_name(name) != self._backend.space_name:
+            if self._backend.space_name != DEFAULT_SPACE:
+                raise Forbidden(f"This handle or key is bound to the space {self._backend.space_name!r}.")
+            if not self._caller.is_owner:
+                raise Forbidden(
+                    f"{self._caller.name} is a caller of the default space. Use store.space(name).acting_as(caller), "
+                    "or a key that was made in that space."
+                )
+        try:
+            backend = self._backend.in_space(name)
+        except NotFound:
+            if not create:
+                raise
+            self.create_space(name)
+            backend = self._backend.in_space(name)
+        handle = copy(self)
+        handle._backend = backend
+        handle._opener = self if self._opener is None else self._opener
+        return handle
 
     def acting_as(self, name: str, groups: Iterable[str] = ()) -> "Store":
         """The same store, limited to what that caller may do."""
@@ -158,13 +189,18 @@ class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls):
     def viewing_as(self, name: str, groups: Iterable[str] = ()) -> "Store":
         """For an admin: read as that caller does, without using up its limits. The log notes who looked."""
         self._require_owner("look as another caller")
-        backend = self._local
+        backend = self._backend.local
         caller = replace(self.acting_as(name, groups)._caller, role="read")
         view = Store(backend, caller, self._tokenizer, self)
         view._viewer = self._caller.name
         return view
 
     def with_key(self, api_key: str) -> "Store":
-        """The same store, as the caller that an API key belongs to. Raises `Unauthorized`."""
-        caller = caller_of(self._local.ledger.database, check_name(api_key, "api_key"))
-        return Store(self._backend, caller, self._tokenizer, self if self._opener is None else self._opener)
+        """The same store, as the caller and in the space that an API key belongs to. Raises `Unauthorized`."""
+        local = self._backend.local
+        secret = check_name(api_key, "api_key")
+        backend = replace(local, space=local.spaces.registry.space_of_key(hash_of(secret)))
+        with backend.opened() as parts:
+            caller = caller_of(parts.ledger.database, secret)
+        keyed = Store(backend, caller, self._tokenizer, self if self._opener is None else self._opener)
+        return keyed if local.space_name == DEFAULT_SPACE else keyed.space(local.space_name, create=False)

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
@@ -19,6 +20,8 @@ from pinpack.ledger.db.export import StagedImport, Transfer, copy_into, write_ex
 from pinpack.ledger.db.export_file import File, reading_export, writing_export
 from pinpack.ledger.ledger import read_state
 from pinpack.ledger.removal.compact import Compaction, compact
+from pinpack.ledger.spaces import DEFAULT
+from pinpack.ledger.team.api_keys import delete_keys, key_hashes
 from pinpack.maintenance.backup import Backup, back_up
 from pinpack.maintenance.doctor import Checkup, examine
 from pinpack.maintenance.forget import finish_erasure
@@ -89,7 +92,7 @@ class AdminCalls(Handle):
     @operation("admin", by_get=True)
     def status(self) -> Status:
         """What the store holds."""
-        return status_of(self._local)
+        return status_of(self._local, self._backend.space_name)
 
     @operation("admin", slow=True)
     def doctor(self, repair: bool = True) -> Checkup:
@@ -106,26 +109,41 @@ class AdminCalls(Handle):
     def reindex(self, model: Model = None, *, progress: Progress | None = None) -> None:
         """Rebuild the index, and with `model` make that the store's. If it is interrupted, `wait` does the rest."""
         self._require_owner("reindex")
-        self._local.reindex(model, progress)
+        with self._opened() as backend:
+            backend.reindex(model, progress)
 
     def backup(self, folder: str | os.PathLike[str]) -> Backup:
-        """Copy the store, as it is at one moment, into a new or empty folder that opens as a store. Writes go on."""
+        """Copy the store, as it is at one moment, into a new or empty folder that opens as a store. Writes go on.
+
+        The default space's copy has all the other spaces too. Another space's copy is a store of that space alone.
+        """
         self._require_owner("back up the store")
-        return back_up(self._local, folder)
+        local = self._backend.local
+        with local.opened() as backend:
+            return back_up(backend, folder, local.spaces if local.space == DEFAULT else None)
 
     def export(self, file: File, *, vectors: bool = True) -> Transfer:
-        """Write the whole store, as it is at one moment, to a path or a stream as JSON Lines. Writes may go on."""
+        """Write the whole space, as it is at one moment, to a path or a stream as JSON Lines. Writes may go on."""
         self._require_owner("export the store")
-        with writing_export(file, self._local.location) as write:
-            return write_export(self._local.ledger.database, write, vectors=bool(vectors))
+        local = self._backend.local
+        if local.space == DEFAULT and not local.spaces.registry.is_empty():
+            log.warning("The export has the default space alone. Export each other space by itself.")
+        with local.opened() as backend, writing_export(file, backend.location) as write:
+            return write_export(backend.ledger.database, write, vectors=bool(vectors))
 
     def import_(self, file: File | StagedImport) -> Transfer:
-        """Make this empty store a copy of an exported one, with its model. On any error nothing changes."""
+        """Make this empty space a copy of an exported one, with its model. On any error nothing changes."""
         self._require_owner("import a store")
-        if isinstance(file, StagedImport):
-            return copy_into(self._local.ledger.database, file)
-        with reading_export(file) as staged:
-            return copy_into(self._local.ledger.database, staged)
+        local = self._backend.local
+        staging = nullcontext(file) if isinstance(file, StagedImport) else reading_export(file)
+        with local.opened() as backend, staging as staged:
+            database = backend.ledger.database
+            transfer = copy_into(database, staged)
+            taken = local.spaces.registry.bind_keys(local.space.id, key_hashes(database))
+            if taken:
+                delete_keys(database, taken)
+                log.warning("%d of the export's API keys belong to another space here, and were left out.", len(taken))
+            return transfer
 
     def extract(
         self,
@@ -150,5 +168,6 @@ class AdminCalls(Handle):
         check_count(batch_chars, "batch_chars", _LEAST_BATCH_CHARS)
         if run is not None:
             check_name(run, "run")
-        extractor = Extractor(self._local.ledger, chat, batch_chars)
-        return extractor.run(run, parse_duration(idle, "idle"), progress)
+        with self._opened() as backend:
+            extractor = Extractor(backend.ledger, chat, batch_chars)
+            return extractor.run(run, parse_duration(idle, "idle"), progress)

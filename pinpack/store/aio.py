@@ -42,6 +42,10 @@ class AsyncStore:
         """The same store, limited to what that caller may do."""
         return AsyncStore(self.sync.acting_as(name, groups))
 
+    async def space(self, name: str, *, create: bool = True) -> "AsyncStore":
+        """A handle on one space of the store, which is made if it isn't there."""
+        return AsyncStore(await _in_thread(self.sync.space, name, create=create))
+
     async def watch(self, *paths: Any, stop: Event | None = None, **options: Any) -> AsyncIterator[Report]:
         """Ingest now and after every change, until `stop` is set or the loop is left."""
         stop = stop or Event()

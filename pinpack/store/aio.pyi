@@ -20,6 +20,7 @@ from pinpack.ledger.db.export_file import File
 from pinpack.ledger.lineage import Lineage
 from pinpack.ledger.listing import Order, Overview
 from pinpack.ledger.removal.compact import Compaction
+from pinpack.ledger.spaces import Space
 from pinpack.ledger.sync.failures import Failure
 from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed
 from pinpack.ledger.sync.roots import Place
@@ -48,19 +49,22 @@ class AsyncStore:
     def acting_as(self, name: str, groups: Iterable[str] = ()) -> AsyncStore:
         """The same store, limited to what that caller may do."""
 
+    async def space(self, name: str, *, create: bool = True) -> AsyncStore:
+        """A handle on one space of the store, which is made if it isn't there."""
+
     def watch(self, *paths: Any, stop: Event | None = None, **options: Any) -> AsyncIterator[Report]:
         """Ingest now and after every change, until `stop` is set or the loop is left."""
 
     async def __aenter__(self) -> Self: ...
     async def __aexit__(self, *_: object) -> None: ...
     async def close(self) -> None:
-        """Close without waiting for embedding; the next opener resumes it. Does nothing on an `acting_as` handle."""
+        """Close without waiting for embedding; the next opener resumes it. Only the handle from `open` closes."""
 
     async def viewing_as(self, name: str, groups: Iterable[str] = ()) -> Store:
         """For an admin: read as that caller does, without using up its limits. The log notes who looked."""
 
     async def with_key(self, api_key: str) -> Store:
-        """The same store, as the caller that an API key belongs to. Raises `Unauthorized`."""
+        """The same store, as the caller and in the space that an API key belongs to. Raises `Unauthorized`."""
 
     async def write(
         self,
@@ -177,7 +181,7 @@ class AsyncStore:
     async def create_key(
         self, name: str, *, groups: Iterable[str] = (), role: Role = "write", trust: Trust | None = None
     ) -> ApiKey:
-        """Make an API key for the caller `name`. The result has its `secret`, which is not kept."""
+        """Make an API key for the caller `name`, in this space. The result has its `secret`, which is not kept."""
 
     async def list_keys(self) -> list[ApiKey]:
         """All API keys, without their secrets."""
@@ -379,13 +383,16 @@ class AsyncStore:
         """Rebuild the index, and with `model` make that the store's. If it is interrupted, `wait` does the rest."""
 
     async def backup(self, folder: str | os.PathLike[str]) -> Backup:
-        """Copy the store, as it is at one moment, into a new or empty folder that opens as a store. Writes go on."""
+        """Copy the store, as it is at one moment, into a new or empty folder that opens as a store. Writes go on.
+
+        The default space's copy has all the other spaces too. Another space's copy is a store of that space alone.
+        """
 
     async def export(self, file: File, *, vectors: bool = True) -> Transfer:
-        """Write the whole store, as it is at one moment, to a path or a stream as JSON Lines. Writes may go on."""
+        """Write the whole space, as it is at one moment, to a path or a stream as JSON Lines. Writes may go on."""
 
     async def import_(self, file: File | StagedImport) -> Transfer:
-        """Make this empty store a copy of an exported one, with its model. On any error nothing changes."""
+        """Make this empty space a copy of an exported one, with its model. On any error nothing changes."""
 
     async def extract(
         self,
@@ -402,6 +409,15 @@ class AsyncStore:
 
         `run` limits it to that run, which counts as finished. What fails is reported, and tried again by the next call.
         """
+
+    async def create_space(self, name: str) -> Space:
+        """Make an empty space, unless there is one of that name."""
+
+    async def list_spaces(self, *, after: str | None = None, limit: int = 10000) -> list[Space]:
+        """A page of the spaces other than the default one, by name. The next page is `after` the last one's name."""
+
+    async def drop_space(self, name: str) -> None:
+        """Erase a space from every file, with its records, API keys and audit log. The others go on meanwhile."""
 
 async def open_async(
     location: str | os.PathLike[str] = ...,

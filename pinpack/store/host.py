@@ -25,7 +25,9 @@ def answer_guest(owner: "Store", request: bytes) -> bytes | None:
         call = json.loads(request)
         operation = OPERATIONS[call["operation"]]
         arguments = arguments_from(operation, call["arguments"])
-        handle = owner if call["caller"] is None else owner.acting_as(call["caller"], call["groups"])
+        handle = owner if call["space"] is None else owner.space(call["space"], create=False)
+        if call["caller"] is not None:
+            handle = handle.acting_as(call["caller"], call["groups"])
         return msgspec.json.encode({"result": getattr(handle, operation.name)(**arguments)})
     except Exception as error:
         if isinstance(error, PinpackError) and not isinstance(error, StoreError):

@@ -53,12 +53,12 @@ class IngestCalls(Handle):
             redact=redact,
             encoding=encoding,
         )
-        state: SyncState = self._sync_state if self._backend.is_local else _RemoteSyncState(self)
         settings = Settings.from_environment()
         roots = resolve_paths(paths, settings)
-        if dry_run:
-            return Sync(DryRun(state), options, settings, progress).run(roots)
-        report = Sync(state, options, settings, progress).run(roots)
+        with self._any_sync_state() as state:
+            if dry_run:
+                return Sync(DryRun(state), options, settings, progress).run(roots)
+            report = Sync(state, options, settings, progress).run(roots)
         self.ingest_note_failures(roots, [(path, reason) for path, reason in report.failed])
         return report
 
@@ -123,6 +123,14 @@ class IngestCalls(Handle):
         """What the latest ingest of each place could not read, newest first."""
         with self._local.ledger.database.read_transaction() as transaction:
             return latest_failures(transaction, check_count(limit, "limit", 1, MAX_LIMIT))
+
+    @contextmanager
+    def _any_sync_state(self) -> Iterator[SyncState]:
+        if not self._backend.is_local:
+            yield _RemoteSyncState(self)
+            return
+        with self._opened():
+            yield self._sync_state
 
     @property
     def _sync_state(self) -> LedgerSyncState:

@@ -5,6 +5,7 @@ import inspect
 import logging
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
@@ -41,8 +42,12 @@ class Handle:
 
     @property
     def _local(self) -> LocalBackend:
-        """The store's parts. An operation's body always has them; another method fails on a server's store."""
-        return self._backend.local
+        """The space's parts. An operation's body always has them, and another method inside `_opened`."""
+        return self._backend.local.parts
+
+    def _opened(self) -> AbstractContextManager[LocalBackend]:
+        """Keep the space open, for a method that is no operation. This fails on a server's store."""
+        return self._backend.local.opened()
 
     def _require_owner(self, action: str) -> None:
         self._require_role("admin", action)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pinpack.backends.operations import always
 from pinpack.core import times
 from pinpack.core.access import OWNER, REVIEWER, TRUSTED, TRUSTS, Role, Trust
+from pinpack.core.defaults import DEFAULT_SPACE
 from pinpack.core.errors import Forbidden, InvalidInput, NotFound
 from pinpack.core.filters import Filters
 from pinpack.core.records import Receipt, Record
@@ -34,6 +35,7 @@ class Identity:
     groups: tuple[str, ...]
     role: Role
     trust: Trust
+    space: str = DEFAULT_SPACE
 
 
 class TeamCalls(ReadingCalls):
@@ -42,16 +44,19 @@ class TeamCalls(ReadingCalls):
         """Who the store takes the caller to be."""
         me = self._caller
         # The owner's trust is above the highest that has a name.
-        return Identity(me.name, me.groups, me.role, TRUSTS[min(me.trust, TRUSTED)])
+        return Identity(me.name, me.groups, me.role, TRUSTS[min(me.trust, TRUSTED)], self._backend.space_name)
 
     @operation("admin", repeatable=False)
     def create_key(
         self, name: str, *, groups: Iterable[str] = (), role: Role = "write", trust: Trust | None = None
     ) -> ApiKey:
-        """Make an API key for the caller `name`. The result has its `secret`, which is not kept."""
+        """Make an API key for the caller `name`, in this space. The result has its `secret`, which is not kept."""
         check_caller_name(name)
         group_names = check_members(groups or (), "groups")
-        return api_keys.create_key(self._local.ledger.database, name, group_names, role, trust)
+        api_key = api_keys.create_key(self._local.ledger.database, name, group_names, role, trust)
+        local = self._backend.local
+        local.spaces.registry.bind_keys(local.space.id, [api_keys.hash_of(api_key.secret or "")])
+        return api_key
 
     @operation("admin")
     def list_keys(self) -> list[ApiKey]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from importlib.util import find_spec
 from itertools import chain
 
@@ -66,9 +67,9 @@ def test_every_peer_returns_results(cache):
 
 def test_without_peers_the_rest_is_measured(cache, monkeypatch):
     monkeypatch.setattr("pinpack.evals.bench.session.find_spec", lambda module: None)
-    only = ["upkeep", "long", "busy", "ingest", "repository", "start", "scale"]
+    only = ["upkeep", "long", "busy", "ingest", "repository", "start", "scale", "spaces"]
     results = run_benchmarks(None, only, [100], 1, cache, progress_bar, print)
-    assert [len(results.figures[name]) for name in only] == [3, 1, 1, 2, 2, 3, 5]
+    assert [len(results.figures[name]) for name in only] == [3, 1, 1, 2, 2, 3, 5, 8 if sys.platform == "linux" else 5]
     assert all(figure.ours > 0 for figures in results.figures.values() for figure in figures)
     assert results.figures["start"][0].met is None
     text = results_text(results)

@@ -20,7 +20,7 @@ from pinpack.evals.coordination.hangs import judge_tries
 from pinpack.evals.coordination.locks import holder_in_folder
 from pinpack.evals.coordination.logs import Answer, FailedTry, Intent, Shown, Step, Write, append, recover
 from pinpack.evals.coordination.oracle import judge
-from pinpack.evals.coordination.plan import HOSTILE, PROBE, Deadlines, Plan, Site
+from pinpack.evals.coordination.plan import HOSTILE, PROBE, Deadlines, Plan
 from pinpack.evals.coordination.processes import Child
 from pinpack.evals.coordination.proxy import Proxy
 from pinpack.evals.coordination.report import report_text
@@ -62,6 +62,21 @@ def test_the_promises_hold_while_postgres_is_cut_off_and_processes_are_suspended
     assert report["suspensions"]
 
 
+def test_the_promises_hold_across_spaces_on_replicas(cli, postgres_url):
+    arguments = ("--agents", 2, "--spaces", 2, "--operations", 160, "--kills", 2, "--replicas", 2, "--attacks", 2)
+    report = json.loads(cli("eval", "coordination", *arguments, "--store", postgres_url, "--json").stdout)
+    assert not fired(report)
+    assert (report["spaces"], report["operations"]) == (2, 160)
+    assert report["counters"]["leaks"]["checks"] > 40
+
+
+def test_a_text_of_another_space_counts_as_a_leak(run_in_threads):
+    plan = Plan(agents=2, operations=160, kills=0, spaces=2, plant="leak-across-spaces")
+    counters = run_in_threads(plan, list(plan.team)).counters
+    assert fired_in(counters) == {"leaks"}
+    assert "another space" in counters.leaks.examples[0]
+
+
 def test_only_postgres_can_be_cut_off(cli):
     assert "Only a connection to PostgreSQL" in cli(*SMALL, "--cuts", 1, status=1).stderr
 
@@ -72,10 +87,11 @@ def run_in_threads(store, tmp_path, monkeypatch):
     monkeypatch.setattr(pinpack, "open", lambda location, create: store)
 
     def run(plan, names):
-        site = Site(plan, store.location, str(tmp_path), api_keys=prepare(store, plan))
-        with ThreadPoolExecutor(len(names)) as pool:
-            list(pool.map(lambda name: worker_for(site, name).work(), names))
-        return judged(store, site, Events(), seconds=1)
+        sites = prepare(store, plan, store.location, tmp_path)
+        workers = [worker_for(site, name) for site in sites.values() for name in names]
+        with ThreadPoolExecutor(len(workers)) as pool:
+            list(pool.map(lambda worker: worker.work(), workers))
+        return judged(store, plan, sites, Events(), seconds=1)
 
     return run
 

@@ -139,6 +139,6 @@ def test_a_sqlite_ledger_that_is_restored_in_place_is_noticed(store, tmp_path):
 def test_vectors_of_lost_points_do_not_make_their_successors_count_as_embedded(store, monkeypatch):
     monkeypatch.setattr("pinpack.retrieval.index.worker._embed_next", lambda *_: False)
     store.write("A note on the quince.")
-    ledger = store._backend.ledger
+    ledger = store._local.ledger
     keep_vectors(ledger, ledger.state(), {b"the digest of a lost point": b""}, embedded_point=1)
     assert ledger.state().embedded_point == 0

@@ -174,7 +174,7 @@ def test_opening_does_not_wait_and_a_running_process_finishes_by_itself(site, mo
                 store.forget("secret")
             monkeypatch.setattr(postgres_scrub, "PATIENCE_SECONDS", 600)
             pinpack.open(site.keeper).close()
-        until(lambda: not forget.is_erasing(store._backend))
+        until(lambda: not forget.is_erasing(store._local))
     assert site.traces() == []
 
 

@@ -150,7 +150,7 @@ def test_a_session_of_another_program_is_named_and_never_ended(postgres, postgre
 
 def test_a_holder_that_is_busy_in_python_or_in_the_server_is_waited_for(postgres_url):
     with pinpack.open(postgres_url) as store, ThreadPoolExecutor(2) as pool:
-        with store._backend.ledger.database.write_transaction() as transaction:
+        with store._local.ledger.database.write_transaction() as transaction:
             writes = [pool.submit(store.write, f"Note {n}.") for n in range(2)]
             time.sleep(1.7 * STALL_SECONDS)
             transaction.execute("SELECT pg_sleep(?)", (1.7 * STALL_SECONDS,))
@@ -202,7 +202,7 @@ def test_a_write_whose_connection_goes_silent_fails_and_can_be_repeated(
 
 def test_a_process_that_is_cut_off_with_the_lock_stops_nobody_and_comes_back(relay, relayed, postgres_url, tmp_path):
     def write_while_cut_off():
-        with relayed._backend.ledger.database.write_transaction() as transaction:
+        with relayed._local.ledger.database.write_transaction() as transaction:
             relay.is_silent = True
             assert other.write("Deploy.", key="second").seq == 2
             transaction.execute("DELETE FROM records")
@@ -217,7 +217,7 @@ def test_a_process_that_is_cut_off_with_the_lock_stops_nobody_and_comes_back(rel
 
 
 def test_a_reader_that_was_cut_off_does_not_keep_erased_rows(relay, relayed):
-    with relayed._backend.ledger.database.read_transaction() as transaction:
+    with relayed._local.ledger.database.read_transaction() as transaction:
         transaction.execute("SELECT 1 FROM records")
         relay.silence_open_connections()
         with pytest.raises(pinpack.StoreError):
@@ -226,14 +226,14 @@ def test_a_reader_that_was_cut_off_does_not_keep_erased_rows(relay, relayed):
 
 
 def test_a_broken_connection_is_a_store_error_at_once_so_that_the_index_is_not_blamed(relay, relayed):
-    with relayed._backend.ledger.database.read_transaction() as transaction:
+    with relayed._local.ledger.database.read_transaction() as transaction:
         relay.cut()
         with pytest.raises(pinpack.StoreError):
             transaction.execute("SELECT 1")
 
 
 def test_a_transaction_in_which_a_statement_failed_is_not_acknowledged(relayed):
-    database = relayed._backend.ledger.database
+    database = relayed._local.ledger.database
     with pytest.raises(pinpack.StoreError, match="undone"), database.write_transaction() as t, suppress(Exception):
         t.execute("SELECT 1 / 0")
 

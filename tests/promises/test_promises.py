@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
@@ -14,11 +15,25 @@ from hypothesis import strategies as st
 
 import pinpack
 from tests.promises.strategies import EXPIRED, record_lists, request_lists, requests
-from tests.support.builders import folder_of, fresh_store, python
+from tests.support.builders import fresh_store, python
 from tests.support.random_records import START, random_records, sentence
 
 GROUPS = {"ann": ["red"], "bob": ["blue"]}
 PAGED = st.just("page")
+
+
+@contextmanager
+def crowded_space(records=()):
+    """A space whose neighbours have the same keys, authors, readers and words, in other texts and another order."""
+    foreign = [record | {"text": f"Foreign: {record['text']} gateway"} for record in reversed(records)]
+    with fresh_store(foreign) as store:
+        store.space("other").write_many(foreign[::2])
+        space = store.space("own")
+        space.write_many(records)
+        yield space
+
+
+in_a_store_and_in_a_space = pytest.mark.parametrize("new_store", [fresh_store, crowded_space])
 
 
 def pins_of(pack):
@@ -33,10 +48,11 @@ def count_o200k(text):
     return toktok.batch_count([text], "o200k_base")[0]
 
 
+@in_a_store_and_in_a_space
 @settings(max_examples=12)
 @given(record_lists(readers=(None, None, ["red"], ["blue"], [])), request_lists(), st.data())
-def test_pinned(records, asked, data):
-    with fresh_store(records) as store:  # No wait(): the state of the index makes no difference.
+def test_pinned(new_store, records, asked, data):
+    with new_store(records) as store:  # No wait(): the state of the index makes no difference.
         for request in asked:
             name = data.draw(st.sampled_from(list(GROUPS)), label="caller")
             min_seq = data.draw(st.integers(1, len(records) + 1), label="min_seq")
@@ -65,6 +81,7 @@ def test_pinned(records, asked, data):
             assert paged == [seq for seq, _ in expected]
 
 
+@in_a_store_and_in_a_space
 @settings(max_examples=20)
 @given(
     record_lists(),
@@ -76,9 +93,9 @@ def test_pinned(records, asked, data):
     ),
     st.data(),
 )
-def test_fits(records, asked, data):
+def test_fits(new_store, records, asked, data):
     min_seqs = st.none() | st.integers(max(len(records) - 5, 1), len(records) + 1)
-    with fresh_store(records) as store:
+    with new_store(records) as store:
         for request in asked:
             count = request["tokenizer"] or count_o200k
             request["min_seq"] = data.draw(min_seqs, label="min_seq")
@@ -159,10 +176,11 @@ ROUNDS = st.tuples(
 )
 
 
+@in_a_store_and_in_a_space
 @settings(max_examples=6)
 @given(st.lists(ROUNDS, min_size=2, max_size=4))
-def test_repeatable_from_a_snapshot(rounds):
-    with fresh_store() as store:
+def test_repeatable_from_a_snapshot(new_store, rounds):
+    with new_store() as store:
         earlier = []
         for records, waits, request, weight in rounds:
             store.write_many(records)
@@ -177,6 +195,7 @@ def test_repeatable_from_a_snapshot(rounds):
             assert store.pack(**request, snapshot=pack.snapshot) == pack
 
 
+@in_a_store_and_in_a_space
 @settings(max_examples=10)
 @given(
     readable=record_lists(readers=(None, ["red"], ["ann"])),
@@ -186,13 +205,13 @@ def test_repeatable_from_a_snapshot(rounds):
     asked=request_lists(min_seq=st.sampled_from([None, None, 1]), overflow=PAGED),
     data=st.data(),
 )
-def test_private(readable, named, ruled, revoked, asked, data):
+def test_private(new_store, readable, named, ruled, revoked, asked, data):
     rules = {"rule": [{"key": "ruled*", "readers": ["blue"]}, {"source": "wiki", "group": "red", "weight": 1.5}]}
     copies = [record | {"key": f"copy-{n}", "readers": ["blue"]} for n, record in enumerate(readable[:8])]
     mixed = data.draw(st.permutations(readable + named + ruled + copies + revoked), label="order")
     revocations = [record | {"time": "2025-01-01", "readers": ["blue"]} for record in revoked]
     only_readable = [record for record in mixed if record in readable]
-    with fresh_store(mixed + revocations) as full, fresh_store(only_readable) as bare:
+    with new_store(mixed + revocations) as full, fresh_store(only_readable) as bare:
         agents = [store.acting_as("ann", ["red"]) for store in (full, bare)]
         for store in (full, bare):
             store.set_rules(rules)
@@ -206,14 +225,14 @@ def test_private(readable, named, ruled, revoked, asked, data):
         assert len(pins_of(full.pack("gateway retry", min_seq=1, budget=99_999))) == len(unexpired)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_durable(tmp_path, seed):
+@pytest.mark.parametrize(("seed", "space"), [(1, "default"), (2, "acme")])
+def test_durable(tmp_path, seed, space):
     rng = random.Random(seed)
     script = """
         import itertools, sys, pinpack
         from pinpack.retrieval.index import worker
         worker._FLUSH_SECONDS = 0.05  # So that the kill can also fall on a flush.
-        store = pinpack.open(sys.argv[1])
+        store = pinpack.open(sys.argv[1]).space(sys.argv[3])
         for number in itertools.count():
             word = f"w{sys.argv[2]}x{number}"
             pair = [{"text": f"note {word}", "key": word}, {"text": f"latest is {word}", "key": "latest"}]
@@ -222,21 +241,22 @@ def test_durable(tmp_path, seed):
     """
     acknowledged = {}
     for life in range(4):
-        with python(script, tmp_path, life) as process:
+        with python(script, tmp_path, life, space) as process:
             lines = [process.stdout.readline() for _ in range(rng.randint(1, 60))]
             process.send_signal(signal.SIGKILL)
             lines += [line for line in process.stdout if line.endswith("\n")]
         assert process.returncode == -signal.SIGKILL
         acknowledged |= {word: int(seq) for seq, word in map(str.split, lines)}
 
-    with pinpack.open(tmp_path) as store:
+    with pinpack.open(tmp_path) as opened:
+        store = opened.space(space, create=False)
         assert {word: store.get(word).seq for word in acknowledged} == acknowledged
         pack = store.pack(min_seq=1, budget=1_000_000)
         assert [item.seq for item in pack.items] == list(range(1, pack.head_seq + 1))
         assert pack.head_seq == 2 * len(store.history("latest"))  # No transaction is half there.
         store.wait()
         assert all(word in [item.key for item in store.search(word, limit=2)] for word in acknowledged)
-        recovered, folder = store.pack("note latest").text, folder_of(store)
+        recovered, folder = store.pack("note latest").text, store._local.folder
     shutil.rmtree(folder / "index")
-    with pinpack.open(folder) as store:
-        assert store.pack("note latest").text == recovered
+    with pinpack.open(tmp_path) as store:
+        assert store.space(space).pack("note latest").text == recovered

@@ -293,9 +293,9 @@ def test_an_erasure_deletes_older_collections_for_good_and_spares_other_stores(r
 @every_qdrant
 def test_two_followers_share_a_collection_and_the_second_uploads_nothing(replica, client, store, monkeypatch):
     def follow(follower):
-        with store._backend.ledger.database.read_transaction() as transaction:
+        with store._local.ledger.database.read_transaction() as transaction:
             state = read_state(transaction)
-            follower.catch_up(read_head(store._backend.ledger.database, transaction), last_point(transaction))
+            follower.catch_up(read_head(store._local.ledger.database, transaction), last_point(transaction))
             assert follower.check(transaction, state, 0).wrong_points == 0
             assert follower.check(transaction, state, 10**6).fault is None
         follower.flush()

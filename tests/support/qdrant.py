@@ -10,6 +10,8 @@ from qdrant_client import QdrantClient
 
 from pinpack.retrieval.index.edge import EdgeIndex
 from pinpack.retrieval.index.server import QdrantIndex
+from pinpack.retrieval.index.server_collections import delete_tenant
+from pinpack.retrieval.index.server_connection import Server
 from pinpack.retrieval.ipc.shared_retriever import SharedRetriever
 from pinpack.retrieval.retriever import Retriever
 
@@ -34,7 +36,14 @@ def on_qdrant(client):
     """Every store gets its index on `client`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            SharedRetriever, "_new_index", lambda shared: QdrantIndex(client, shared._folder, shared._settings)
+            SharedRetriever,
+            "_new_index",
+            lambda shared: QdrantIndex(client, shared._folder, shared._settings, shared._tenancy),
+        )
+        patch.setattr(
+            SharedRetriever,
+            "delete_tenant",
+            lambda shared, tenancy: delete_tenant(Server(client, shared._settings.qdrant), tenancy),
         )
         yield
 

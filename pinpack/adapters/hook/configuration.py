@@ -18,7 +18,7 @@ _SERVER_NAME = "pinpack"
 _ANY_PINPACK_HOOK = re.compile(r"""pinpack['"]? +hook\b""")
 _HOOK_OPTIONS = ("--overflow", "newest")
 # A command with only these options, and a full path, is taken to be one that `setup` wrote.
-_OUR_OPTIONS = {"--as", "--store", "--group", "--run", "--overflow", "--max-bytes"}
+_OUR_OPTIONS = {"--as", "--store", "--space", "--group", "--run", "--overflow", "--max-bytes"}
 _EDITS = "|".join(EDITING_TOOLS)
 _EVENTS = {
     "SessionStart": None,

@@ -60,6 +60,7 @@ class Settings:
     leaves_resident: bool = False
     pins_ingested: bool = False
     overflow: Overflow = "page"
+    space: str | None = None
 
 
 def handle(event: Event, settings: Settings, answer: Callable[[str], None]) -> None:
@@ -75,7 +76,8 @@ def handle(event: Event, settings: Settings, answer: Callable[[str], None]) -> N
     if event.name in _COMPACTION_EVENTS:
         return
 
-    with closing(Guest(settings.location, settings.name, settings.groups, partial(_opened, settings))) as store:
+    guest = Guest(settings.location, settings.name, settings.groups, partial(_opened, settings), settings.space)
+    with closing(guest) as store:
         session = _Session(store, event, settings, project, file, bookmark, answer)
         if event.name == "SessionStart":
             session.start()
@@ -221,7 +223,8 @@ def _opened(settings: Settings) -> Iterator["Store"]:
                 start_resident(Path(opened.location))
             except StoreError as error:
                 _log.warning("%s Each event will open the store by itself.", error)
-        yield opened.acting_as(settings.name, settings.groups)
+        space = opened if settings.space is None else opened.space(settings.space, create=False)
+        yield space.acting_as(settings.name, settings.groups)
 
 
 def _updated_bookmark(event: Event, file: Path) -> Bookmark | None:
@@ -243,5 +246,7 @@ def _updated_bookmark(event: Event, file: Path) -> Bookmark | None:
 
 def _state_file(event: Event, settings: Settings) -> Path:
     location = settings.location if "://" in settings.location else os.path.realpath(settings.location)
-    names = json.dumps([location, settings.name, settings.run, event.session, event.agent_id])
-    return settings.state_folder / f"{digest(names).hex()}.session"
+    names = [location, settings.name, settings.run, event.session, event.agent_id]
+    if settings.space is not None:
+        names.append(settings.space)
+    return settings.state_folder / f"{digest(json.dumps(names)).hex()}.session"

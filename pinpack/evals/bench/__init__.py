@@ -7,6 +7,7 @@
 - `turns`: Pinpack's side of those measurements.
 - `solo`: what each benchmark with one caller measures, and its target.
 - `ours`: Pinpack's side of those.
+- `spaces`: many spaces behind one server.
 - `peers`: the peers' side of each measurement.
 - `child`: runs one measurement in a process of its own, and times calls.
 - `corpus`: a workspace of records of all kinds, and the synthetic copies that fill a large store.

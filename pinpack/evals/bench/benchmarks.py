@@ -11,16 +11,18 @@ from pinpack.evals.bench.generator import generated_set
 from pinpack.evals.bench.report import Figure, Results, hardware, versions
 from pinpack.evals.bench.session import Session
 from pinpack.evals.bench.solo import SoloBenchmarks
+from pinpack.evals.bench.spaces import SpaceBenchmarks
 from pinpack.evals.bench.team import TeamBenchmarks
 from pinpack.evals.datasets.files import at
 from pinpack.evals.loading import load_sets
 
 _LEAST_CHUNKS = 100
-# A benchmark is the method of its name, in one of these two classes.
+# A benchmark is the method of its name, in one of three classes.
 _TEAM = ("team", "upkeep", "start", "long", "scale")
 _SOLO = ("stack", "lancedb", "busy", "write", "embedding", "ingest", "repository")
-_ON_REQUEST = ("scale",)
-BENCHMARKS = (*_TEAM, *_SOLO)
+_SPACES = ("spaces",)
+_ON_REQUEST = ("scale", "spaces")
+BENCHMARKS = (*_TEAM, *_SOLO, *_SPACES)
 
 
 def run_benchmarks(
@@ -48,11 +50,11 @@ def run_benchmarks(
         scratch = tempfile.TemporaryDirectory(prefix="scratch-", dir=folder)
     with scratch:
         session = Session(sets, Builder(folder, progress), Path(scratch.name), sorted(set(sizes)), queries, tell)
-        team = TeamBenchmarks(session)
-        solo = SoloBenchmarks(session)
+        groups = {_TEAM: TeamBenchmarks(session), _SOLO: SoloBenchmarks(session), _SPACES: SpaceBenchmarks(session)}
+        group_of = {name: group for group_names, group in groups.items() for name in group_names}
         for name in dict.fromkeys(names):
             tell(f"Measuring: {name}")
-            measure: Callable[[], Iterator[Figure]] = getattr(team if name in _TEAM else solo, name)
+            measure: Callable[[], Iterator[Figure]] = getattr(group_of[name], name)
             figures[name] = list(measure())
     origin = f"Text and questions: {', '.join(question_set.name for question_set in sets)}."
     return Results(figures, [origin, *session.notes], hardware(), versions(), time.monotonic() - start)

@@ -182,7 +182,7 @@ def _fill_store(folder: Path, records: Iterable[Embedded], progress: Callable[[i
     """Write to the ledger directly, because no public call takes vectors that were made elsewhere."""
     waiting = iter(records)
     done = 0
-    with closing(open_folder(folder, None, None, None, Settings.from_environment(), create=True)) as backend:
+    with closing(open_folder(folder, None, None, None, Settings.from_environment(), create=True).default) as backend:
         ledger = backend.ledger
         while batch := list(islice(waiting, _BATCH_RECORDS)):
             # The vectors go in before their records, or the embedder would start on those.

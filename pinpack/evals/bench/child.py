@@ -89,13 +89,14 @@ def summary(samples: Sequence[tuple[float, int]]) -> Timing:
         p50_ms=1000 * float(p50),
         p95_ms=1000 * float(p95),
         mean_size=float(np.mean(sizes)),
-        peak_mb=_peak_bytes() / 1e6,
+        peak_mb=peak_bytes() / 1e6,
     )
 
 
-def _peak_bytes() -> int:
+def peak_bytes(pid: int | None = None) -> int:
+    """Of this process or, on Linux only, of another."""
     if sys.platform == "linux":  # On Linux, `ru_maxrss` starts at the parent's peak.
-        status = Path("/proc/self/status").read_text()
+        status = Path(f"/proc/{pid or os.getpid()}/status").read_text()
         kilobytes = status.partition("VmHWM:")[2].split()[0]
         return 1024 * int(kilobytes)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

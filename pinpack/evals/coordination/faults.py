@@ -10,7 +10,7 @@ from pinpack.evals.coordination.attacks import STAGE
 from pinpack.evals.coordination.plan import HOSTILE, PROBE, Fault, Plan
 from pinpack.ledger.team.blanking import ERASED
 from pinpack.ledger.team.logged_pack import LoggedPack
-from pinpack.packer.pack import Pack
+from pinpack.packer.pack import Item, Pack
 from pinpack.store import Store
 
 _WORKER_WITH: dict[Fault, str] = {
@@ -65,6 +65,10 @@ class Faulty:
         if self._fault == "blanked-audit":
             return [replace(entry, request=entry.request | {"query": ERASED}) for entry in entries]
         return entries
+
+    def search(self, query: str) -> list[Item]:
+        foreign = self._other.search(query) if self._fault == "leak-across-spaces" else []
+        return self._store.search(query) + foreign
 
     def pack(self, query: str, **request: Any) -> Pack:
         if self._fault == "leak":

@@ -39,9 +39,10 @@ def judge(
     head_seq: int,
     team: Mapping[str, str],
     events: Events | None = None,
+    counters: Counters | None = None,
 ) -> Counters:
     """Each caller's `steps` come in their order. `ledger` is every version that the store holds in the end."""
-    oracle = _Oracle(Truth(steps, ledger, team), events or Events())
+    oracle = _Oracle(Truth(steps, ledger, team), events or Events(), counters or Counters())
     staged_seqs = {receipt.seq for step in steps if step.intent.is_staged for receipt in step.answer.receipts}
     oracle.check_ledger(ledger, head_seq, staged_seqs)
     for step in steps:
@@ -49,14 +50,32 @@ def judge(
     return oracle.counters
 
 
+def judge_isolation(steps: Sequence[Step], foreign_steps: Sequence[Step], counters: Counters) -> None:
+    """No answer in one space has a text that was written only in another."""
+    foreign = _written_in(foreign_steps) - _written_in(steps)
+    for step in steps:
+        told = set(CANARY.findall(_told_in(step)))
+        if told:
+            counters.leaks.check(told.isdisjoint(foreign), f"{step.who} shows a text of another space.")
+
+
+def _written_in(steps: Sequence[Step]) -> set[str]:
+    return {write.canary for step in steps for write in step.intent.writes}
+
+
+def _told_in(step: Step) -> str:
+    answer = step.answer
+    return " ".join([answer.text, answer.message, *(shown.text for shown in answer.shown)])
+
+
 def _tokens(text: str) -> int:
     return int(toktok.batch_count([text], "o200k_base", threads=1)[0])
 
 
 class _Oracle:
-    def __init__(self, truth: Truth, events: Events) -> None:
+    def __init__(self, truth: Truth, events: Events, counters: Counters) -> None:
         self._events = events
-        self.counters = Counters()
+        self.counters = counters
         self._truth = truth
         self._conversations: dict[str | None, _Conversation] = {}
 
@@ -177,8 +196,7 @@ class _Oracle:
         """Only guarded keys count as checks: those that an answer shows or names, or that a `get` asked for."""
         truth = self._truth
         answer = step.answer
-        told = " ".join([answer.text, answer.message, *(shown.text for shown in answer.shown)])
-        shown_keys = truth.keys_of(CANARY.findall(told))
+        shown_keys = truth.keys_of(CANARY.findall(_told_in(step)))
         shown_keys.update(_SECRET_KEY.findall(answer.text))
         checked_keys = set(shown_keys)
         if step.intent.call == "get":

@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
+
+from pinpack.core.defaults import DEFAULT_SPACE
 
 Fault = Literal[
     "missed-pin",
@@ -12,6 +15,7 @@ Fault = Literal[
     "doubled-write",
     "stale-fact",
     "leak",
+    "leak-across-spaces",
     "over-budget",
     "error",
     "destroyed",
@@ -31,6 +35,7 @@ ADMIN = "admin"
 OPERATIONS_PER_ROUND = 80
 """The ingest keeps pace with the agents and not with the clock, or a slow machine would get more to do."""
 GROUPS = ("red", "green", "blue")
+_SEEDS_APART = 10**9
 
 
 class Deadlines(msgspec.Struct, frozen=True):
@@ -58,6 +63,21 @@ class Plan(msgspec.Struct, frozen=True):
     suspensions: int = 0
     cuts: int = 0
     deadlines: Deadlines = Deadlines()
+    spaces: int = 1
+
+    def of_spaces(self) -> dict[str, "Plan"]:
+        """Each space's share of the work, by its name. All have the same callers and keys, and texts of their own."""
+        names = [DEFAULT_SPACE, *(f"space{number}" for number in range(1, self.spaces))]
+        return {
+            name: replace(
+                self,
+                operations=math.ceil(self.operations / self.spaces),
+                attacks=math.ceil(self.attacks / self.spaces),
+                suspensions=self.suspensions if name == names[-1] else 0,
+                seed=self.seed + number * _SEEDS_APART,
+            )
+            for number, name in enumerate(names)
+        }
 
     @property
     def team(self) -> dict[str, str]:
@@ -83,7 +103,7 @@ class Plan(msgspec.Struct, frozen=True):
 
 
 class Site(msgspec.Struct, frozen=True):
-    """Where a run takes place."""
+    """Where the work in one space takes place."""
 
     plan: Plan
     store: str
@@ -91,6 +111,9 @@ class Site(msgspec.Struct, frozen=True):
     """The folder for logs and generated files."""
     urls: list[str] = []
     api_keys: dict[str, str] = {}
+    space_id: str = ""
+    foreign_keys: dict[str, str] = {}
+    """The keys of the same callers in another space, for a planted fault."""
 
     def log_of(self, name: str) -> Path:
         return Path(self.workspace, f"{name}.log")

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 import psycopg
 
+from pinpack.backends.postgres import schema_of_space
 from pinpack.core.errors import StoreError
 from pinpack.core.hashing import opaque_id
 from pinpack.evals.coordination.events import Lock
@@ -21,10 +22,10 @@ _PID_IN_NAME = re.compile(r"pinpack pid (\d+)")
 
 
 class Postgres:
-    def __init__(self, store: str) -> None:
+    def __init__(self, store: str, space_id: str = "") -> None:
         self._address, _, query = store.partition("?")
         self._options = dict(parse_qsl(query))
-        schema = self._options.get("schema", "pinpack")
+        schema = schema_of_space(self._options.get("schema", "pinpack"), space_id)
         self._lock_ids: dict[Lock, int] = {"ledger": opaque_id(schema), "journal": opaque_id(f"{schema}_journal")}
         self._connection = self._connect()
         info = self._connection.info

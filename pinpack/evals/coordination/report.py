@@ -50,6 +50,7 @@ class Report:
     cuts: dict[str, int]
     outage_seconds: float
     """How long all suspensions and cuts lasted together."""
+    spaces: int
 
 
 def report_of(
@@ -82,6 +83,7 @@ def report_of(
         suspensions_by_lock=_counts(lock for suspension in events.suspensions for lock in suspension.locks),
         cuts=_counts(cut.style for cut in events.cuts),
         outage_seconds=round(sum(outage.ended - outage.began for outage in (*events.suspensions, *events.cuts)), 1),
+        spaces=plan.spaces,
     )
 
 
@@ -120,9 +122,10 @@ def report_text(report: Report) -> str:
 
 def _summary_text(report: Report) -> str:
     way = f"Replicas: {report.replicas}." if report.replicas else "Each opens the store itself."
+    spaces = f" in each of {report.spaces} spaces" if report.spaces > 1 else ""
     disrupted = "Disrupted once. " if report.disrupted else ""
     return (
-        f"Agents: {report.agents}. {way} Operations: {report.operations:,} in {report.seconds:,.0f} s. "
+        f"Agents: {report.agents}{spaces}. {way} Operations: {report.operations:,} in {report.seconds:,.0f} s. "
         f"Files ingested: {report.files_ingested:,}. Attacks: {report.attacks:,}.\n"
         f"Kills: {_counts_text(report.kills)}. Of the index's holder: {report.kills_of_index_holder:,}. "
         f"Calls cut off and made again: {report.resumed:,}, of which writes: {report.resumed_writes:,}.\n"

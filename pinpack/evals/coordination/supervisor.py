@@ -11,11 +11,12 @@ from typing import TypeVar
 import msgspec
 
 from pinpack.backends.postgres import SCHEMES
+from pinpack.backends.spaces import folder_of_space
 from pinpack.core.errors import InvalidInput, StoreError
 from pinpack.evals.coordination.events import Events, Kill
 from pinpack.evals.coordination.locks import holder_in_folder
 from pinpack.evals.coordination.outages import HolderOf, Suspender, cut_once
-from pinpack.evals.coordination.plan import INGEST, PROBE, Site
+from pinpack.evals.coordination.plan import INGEST, PROBE, Plan, Site
 from pinpack.evals.coordination.processes import POLL_SECONDS, Child, Replica, WorkerProcess, doomed_group, with_pid
 from pinpack.evals.coordination.proxy import Proxy
 from pinpack.ingest.sync.report import Progress
@@ -32,9 +33,9 @@ _HOLDER = "index holder"
 
 
 class Supervisor:
-    def __init__(self, site: Site, stack: ExitStack) -> None:
-        """Every process is killed when `stack` closes."""
-        plan = site.plan
+    def __init__(self, plan: Plan, sites: Sequence[Site], stack: ExitStack) -> None:
+        """Every process is killed when `stack` closes. Faults aim at the locks and the ingest of the last site."""
+        site = sites[-1]
         self.events = Events()
         self._stack = stack
         self._plan = plan
@@ -43,33 +44,39 @@ class Supervisor:
         self._disruption: Child | None = None
         self._targets = ("agent", _HOLDER, INGEST, "replica" if plan.replicas else "agent")
         self._away: dict[Replica, Kill] = {}
-        self._holder_of: HolderOf = partial(holder_in_folder, site.store)
+        self._holder_of: HolderOf = partial(holder_in_folder, str(folder_of_space(Path(site.store), site.space_id)))
         self._proxy: Proxy | None = None
-        store = self._reach_postgres(site.store) if site.store.startswith(SCHEMES) else site.store
+        store = self._reach_postgres(site) if site.store.startswith(SCHEMES) else site.store
 
         group = stack.enter_context(doomed_group())
         self._replicas = [
             self._owned(Replica(f"replica{number}", store, self._workspace, group)) for number in range(plan.replicas)
         ]
         urls = [replica.wait_until_listening() for replica in self._replicas]
-        site = msgspec.structs.replace(site, store=store, urls=urls)
-        site_file = self._workspace / "site.json"
-        site_file.write_bytes(msgspec.json.encode(site))
-        workers = {name: self._owned(WorkerProcess(name, site_file, site.log_of(name), group)) for name in plan.workers}
-        self._workers = list(workers.values())
-        self._agents = [workers[name] for name in plan.team]
+        teams = [self._start_workers(msgspec.structs.replace(each, store=store, urls=urls), group) for each in sites]
+        self._workers = [worker for team in teams for worker in team.values()]
+        self._agents = [team[name] for team in teams for name in plan.team]
+        self._operations = site.plan.operations_each * len(self._agents)
+        workers = teams[-1]
+        self._probed_agents = [workers[name] for name in plan.team]
         self._ingest = workers[INGEST]
         self._probe = workers.get(PROBE)
         self._suspender = self._probe and Suspender(site, self._probe, self._holder_of, self.events)
 
-    def _reach_postgres(self, store: str) -> str:
+    def _start_workers(self, site: Site, group: int) -> dict[str, WorkerProcess]:
+        site_file = Path(site.workspace, "site.json")
+        site_file.write_bytes(msgspec.json.encode(site))
+        names = site.plan.workers
+        return {name: self._owned(WorkerProcess(name, site_file, site.log_of(name), group)) for name in names}
+
+    def _reach_postgres(self, site: Site) -> str:
         """Return the URL by which the run's processes open the store."""
         from pinpack.evals.coordination.postgres import Postgres
 
-        postgres = self._stack.enter_context(closing(Postgres(store)))
+        postgres = self._stack.enter_context(closing(Postgres(site.store, site.space_id)))
         self._holder_of = postgres.holder
         if not self._plan.cuts:
-            return store
+            return site.store
         self._proxy = self._stack.enter_context(closing(Proxy(postgres.host, postgres.port)))
         return postgres.store_through(self._proxy.port)
 
@@ -79,7 +86,7 @@ class Supervisor:
 
     def watch(self, progress: Progress | None) -> None:
         """Faults go by how much is done and not by the clock, so that a slow machine gets as many as a fast one."""
-        total = self._plan.operations_each * self._plan.agents
+        total = self._operations
         done = 0
         last_progress = time.monotonic()
         while True:
@@ -135,7 +142,7 @@ class Supervisor:
         # The probe needs a replica that is awake.
         replicas = self._replicas if len(self._replicas) > 1 else []
         candidates = [child for child in (*self._workers, *replicas) if child.is_running and child is not self._probe]
-        head_seq = max(agent.log.head_seq() for agent in self._agents)
+        head_seq = max(agent.log.head_seq() for agent in self._probed_agents)
         if candidates:
             self._suspender.suspend_one(candidates, head_seq)
 

@@ -71,20 +71,22 @@ class Worker:
     def _owner(self) -> pinpack.Store:
         return pinpack.open(self._site.store, create=False)
 
-    def _sound_handles(self, caller: str) -> list[pinpack.Store]:
+    def _sound_handles(self, api_key: str) -> list[pinpack.Store]:
         """A handle for each way to the store."""
-        api_key = self._site.api_keys[caller]
         if self._site.urls:
             return [pinpack.open(url, api_key=api_key) for url in self._site.urls]
         return [self._owner.with_key(api_key)]
 
     def _new_handles(self, caller: str) -> list[pinpack.Store]:
         plan = self._site.plan
+        api_keys = self._site.api_keys
         if not is_planted_in(plan, self._name):
-            return self._sound_handles(caller)
+            return self._sound_handles(api_keys[caller])
         names = list(plan.team)
-        other = names[names.index(caller) - 1] if self._name in names else ADMIN
-        pairs = zip(self._sound_handles(caller), self._sound_handles(other), strict=True)
+        other_key = api_keys[names[names.index(caller) - 1] if self._name in names else ADMIN]
+        if plan.plant == "leak-across-spaces":
+            other_key = self._site.foreign_keys[caller]
+        pairs = zip(self._sound_handles(api_keys[caller]), self._sound_handles(other_key), strict=True)
         return [cast(pinpack.Store, Faulty(own, others, plan)) for own, others in pairs]
 
     def _store_for(self, intent: Intent) -> pinpack.Store:

@@ -27,7 +27,7 @@ _PAGE_ROWS = 1000
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_IMPORTED = ("id", "erasures", "scrubbed", "compactions")
 """Columns of `store`. A copy may come to differ from the original, so it must not replay the original's snapshots."""
-_NOT_EXPORTED = ("migrations", "revisions", *POSTING_TABLES)
+_NOT_EXPORTED = ("migrations", "revisions", "spaces", "key_spaces", *POSTING_TABLES)
 """Tables that describe one database, and would be wrong in another."""
 _BAD_LINE_ERRORS = (
     msgspec.DecodeError,
@@ -126,7 +126,7 @@ class StagedImport:
     def has_table(self, transaction: Transaction, name: str) -> bool:
         return transaction.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
 
-    def scrub(self) -> None:
+    def scrub(self, only: Sequence[str] = ()) -> None:
         """Closing leaves nothing to scrub."""
 
     def close(self) -> None:

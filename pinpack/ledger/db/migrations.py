@@ -224,14 +224,13 @@ MIGRATIONS = (
     # spaces: the other spaces of the store. Only the default space has any. See `ledger/spaces.py`.
     #   id                 Random. It names the space's folder or schema.
     #   name               NULL once the space is dropped, until its files are gone too.
-    #   created            When it was made, or NULL until its ledger is there.
-    # api_keys:
-    #   space              The id of the space that the API key is bound to, or '' for the default space.
+    #   created            When it was made.
+    # key_spaces: which of those spaces has an API key, by the key's hash.
     """
     ALTER TABLE records ADD COLUMN metadata TEXT;
     ALTER TABLE records ADD COLUMN value TEXT;
-    CREATE TABLE spaces (id TEXT PRIMARY KEY, name TEXT UNIQUE, created BIGINT);
-    ALTER TABLE api_keys ADD COLUMN space TEXT NOT NULL DEFAULT ''
+    CREATE TABLE spaces (id TEXT PRIMARY KEY, name TEXT UNIQUE, created BIGINT NOT NULL);
+    CREATE TABLE key_spaces (hash BLOB PRIMARY KEY, space TEXT NOT NULL)
     """,
 )
 

@@ -76,7 +76,7 @@ class _Transaction:
 
 
 class PostgresDatabase:
-    def __init__(self, url: str, schema: str) -> None:
+    def __init__(self, url: str, schema: str, connections: Connections | None = None) -> None:
         try:
             settings: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(url)
         except psycopg.Error:
@@ -84,7 +84,14 @@ class PostgresDatabase:
             raise InvalidInput("The store's URL is not valid. Write it as postgresql://user@host/database.") from None
         self._url = url
         self._schema = schema
-        self._connections = Connections(settings, schema)
+        self._quoted_schema = Identifier(schema).as_string()
+        self._connections = connections or Connections(settings)
+        self._owns_connections = connections is None
+        self._is_closed = False
+
+    def beside(self, schema: str) -> "PostgresDatabase":
+        """Another schema of the same database, which uses this one's connections."""
+        return PostgresDatabase(self._url, schema, self._connections)
 
     @contextmanager
     def read_transaction(self) -> Iterator[Transaction]:
@@ -127,7 +134,11 @@ class PostgresDatabase:
     def create(self) -> None:
         with self.write_transaction() as transaction:
             if not transaction.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (self._schema,)).fetchone():
-                transaction.execute(f"CREATE SCHEMA {Identifier(self._schema).as_string()}")
+                transaction.execute(f"CREATE SCHEMA {self._quoted_schema}")
+
+    def drop(self) -> None:
+        with self.write_transaction() as transaction:
+            transaction.execute(f"DROP SCHEMA IF EXISTS {self._quoted_schema} CASCADE")
 
     def has_table(self, transaction: Transaction, name: str) -> bool:
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?"
@@ -138,9 +149,9 @@ class PostgresDatabase:
         sql = "SELECT pg_postmaster_start_time() || ' ' || pg_relation_filenode('store')"
         return str(transaction.execute(sql).fetchone()[0])
 
-    def scrub(self) -> None:
+    def scrub(self, only: Sequence[str] = ()) -> None:
         with self._session(_NO_TRANSACTION) as connection:
-            scrub_schema(connection)
+            scrub_schema(connection, only)
 
     def opener(self) -> Callable[[], "PostgresDatabase"]:
         return partial(PostgresDatabase, self._url, self._schema)
@@ -157,13 +168,19 @@ class PostgresDatabase:
         raise StoreError(f"The schema {self._schema} must be repaired in PostgreSQL.")
 
     def close(self) -> None:
-        self._connections.close()
+        self._is_closed = True
+        if self._owns_connections:
+            self._connections.close()
 
     @contextmanager
     def _session(self, begin: str) -> Iterator[Connection]:
         """A connection on which `begin` has run, with psycopg's errors turned into Pinpack's."""
+        if self._is_closed:
+            raise StoreError("The store is closed. Open it again with pinpack.open().")
+        # The connection may have served another schema last.
+        statement = f"{begin}; SET search_path = {self._quoted_schema}"
         try:
-            with self._connections.begin(begin.encode()) as connection:
+            with self._connections.begin(statement.encode()) as connection:
                 yield connection
         except psycopg.errors.ProgramLimitExceeded as error:
             raise InvalidInput("A key or a path is too long for PostgreSQL: keep it under 2,600 bytes.") from error

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg import generators
 from psycopg.pq import TransactionStatus
-from psycopg.sql import Identifier
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
 from pinpack.core.errors import StoreError
@@ -34,7 +33,7 @@ _POOL_RECONNECT_SECONDS = 5
 # Keepalives free the sessions of a machine that has vanished, and with them their snapshots.
 _SETTINGS = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "keepalives_count": "3"}
 _SESSION = (
-    "SET search_path = {}; SET synchronous_commit = on; SET work_mem = '64MB'; SET jit = off; "
+    "SET synchronous_commit = on; SET work_mem = '64MB'; SET jit = off; "
     "SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"
 )
 # The pid that libpq reports is made up if a pooler is in between.
@@ -159,9 +158,8 @@ class Connections:
     of transactions be open together.
     """
 
-    def __init__(self, settings: dict[str, Any], schema: str) -> None:
+    def __init__(self, settings: dict[str, Any]) -> None:
         self._given_settings = settings
-        self._session_sql = _SESSION.format(Identifier(schema).as_string()).encode()
         self._closed = False
         self._reset()
 
@@ -260,7 +258,7 @@ class Connections:
         self._reset()
 
     def _configure(self, connection: Connection) -> None:
-        connection.execute(self._session_sql)
+        connection.execute(_SESSION)
         [(pid, name)] = connection.execute(_OWN_SESSION).fetchall()
         connection.session = Session(pid, name)
         connection.observer = self._observer

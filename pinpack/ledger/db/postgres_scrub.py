@@ -8,7 +8,7 @@ The write-ahead log, the standbys and the backups are out of reach.
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -94,10 +94,10 @@ def stop_sampling_text(connection: _Connection) -> None:
         connection.execute(statement)
 
 
-def scrub_schema(connection: _Connection) -> None:
+def scrub_schema(connection: _Connection, only: Sequence[str] = ()) -> None:
     """Raise `StoreError`, with the cause and the remedy, unless the deleted rows have left the schema's files."""
     with _lock_timeout(connection):
-        _Scrub(connection).run()
+        _Scrub(connection).run(only)
     try:
         connection.execute("CHECKPOINT")
     except psycopg.errors.InsufficientPrivilege:
@@ -111,10 +111,11 @@ class _Scrub:
         self._stalls = Stalls()
         [(self._owns_database,)] = connection.execute(_OWNS_DATABASE).fetchall()
 
-    def run(self) -> None:
+    def run(self, only: Sequence[str]) -> None:
         if is_prompt():
             self._wait_for_horizon()  # This spares the work below when it would be in vain.
         tables = self._connection.execute(_TABLES).fetchall()
+        tables = [(name, owner) for name, owner in tables if name in only or not only]
         unreachable_samples = self._renew_samples([name for name, _ in tables])
         horizon = self._wait_for_horizon()
         for name, owner in tables:

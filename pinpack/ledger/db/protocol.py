@@ -44,8 +44,11 @@ class Database(Protocol):
     def incarnation(self, transaction: Transaction) -> str:
         """Changes when the ledger may have been swapped for an older copy while it was open, as by a failover."""
 
-    def scrub(self) -> None:
-        """Remove what is left of deleted rows from the database's files. Writes go on while it waits for readers."""
+    def scrub(self, only: Sequence[str] = ()) -> None:
+        """Remove what is left of deleted rows from the database's files. Writes go on while it waits for readers.
+
+        If `only` names tables, the others may be left as they are.
+        """
 
     def close(self) -> None: ...
 

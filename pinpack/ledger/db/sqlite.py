@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -84,7 +84,7 @@ class SqliteDatabase:
     def has_table(self, transaction: Transaction, name: str) -> bool:
         return transaction.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)).fetchone() is not None
 
-    def scrub(self) -> None:
+    def scrub(self, only: Sequence[str] = ()) -> None:
         with self._connection() as connection:
             # Old readers are waited for first, so that no work is wasted if one of them is suspended.
             self._truncate_log(connection)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -11,7 +12,7 @@ from pinpack.core.access import OWNER_NAME, ROLES, TRUSTS, Caller, Role, Trust, 
 from pinpack.core.errors import InvalidInput, NotFound, Unauthorized
 from pinpack.core.names import trimmed_names
 from pinpack.core.records import EVERYONE
-from pinpack.ledger.db.protocol import Database, Row
+from pinpack.ledger.db.protocol import Database, Row, execute_in
 
 _COLUMNS = "id, name, group_names, role, trust, created, revoked"
 _ALWAYS_TRUSTED_ROLES = ("ingest", "admin")
@@ -47,7 +48,7 @@ def create_key(database: Database, name: str, groups: tuple[str, ...], role: Rol
     row = (secrets.token_hex(_ID_BYTES), name, json.dumps(groups), role, trust, times.to_micros(times.now()), None)
     with database.write_transaction() as transaction:
         sql = f"INSERT INTO api_keys ({_COLUMNS}, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        transaction.execute(sql, (*row, _hash(secret)))
+        transaction.execute(sql, (*row, hash_of(secret)))
     return replace(_from_row(row), secret=secret)
 
 
@@ -71,10 +72,20 @@ def revoke_keys(database: Database, id_or_name: str) -> int:
     return len(revoked)
 
 
+def key_hashes(database: Database) -> list[bytes]:
+    with database.read_transaction() as transaction:
+        return [bytes(key_hash) for (key_hash,) in transaction.execute("SELECT hash FROM api_keys").fetchall()]
+
+
+def delete_keys(database: Database, hashes: Sequence[bytes]) -> None:
+    with database.write_transaction() as transaction:
+        execute_in(transaction, "DELETE FROM api_keys WHERE hash IN ({})", hashes)
+
+
 def caller_of(database: Database, secret: str) -> Caller:
     with database.read_transaction() as transaction:
         sql = f"SELECT {_COLUMNS} FROM api_keys WHERE hash = ? AND revoked IS NULL"
-        row = transaction.execute(sql, (_hash(secret),)).fetchone()
+        row = transaction.execute(sql, (hash_of(secret),)).fetchone()
     if row is None:
         raise Unauthorized("The API key is unknown or revoked. Ask for one made with `pinpack keys create`.")
     api_key = _from_row(row)
@@ -83,7 +94,7 @@ def caller_of(database: Database, secret: str) -> Caller:
     return Caller(api_key.name, api_key.groups, trust=TRUSTS.index(api_key.trust), role=api_key.role)
 
 
-def _hash(secret: str) -> bytes:
+def hash_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode("utf-8", "replace")).digest()
 
 

@@ -102,6 +102,15 @@ class EdgeFiles:
         stored = json.loads(self._checkpoint_file.read_text())
         return Checkpoint.from_stored(stored), Progress._make(stored.get(name, 0) for name in Progress._fields)
 
+    def generation(self) -> int | None:
+        """The generation of the ledger at which the stored index was begun. None if there is no such index."""
+        try:
+            checkpoint, _ = self.read_checkpoint()
+        except (OSError, ValueError, TypeError) as error:
+            log.debug("No stored index has a checkpoint: %s.", type(error).__name__)
+            return None
+        return checkpoint.identity.generation
+
     def write_checkpoint(self, checkpoint: Checkpoint, progress: Progress) -> None:
         draft = self._folder / "mark.json.new"
         draft.write_text(json.dumps(checkpoint.to_stored() | progress._asdict()))

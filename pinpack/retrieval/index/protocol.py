@@ -49,6 +49,13 @@ class Corpus(NamedTuple):
     """The same set, by id."""
 
 
+class Tenancy(NamedTuple):
+    """Which space of which store an index is for, unless that is the default space."""
+
+    store_id: str
+    space_id: str
+
+
 class IndexIdentity(NamedTuple):
     """What an index was built from. A stored index with another identity is of no use, and is rebuilt."""
 

@@ -4,11 +4,9 @@ All replicas derive the same points from one ledger, each at its own pace. So a 
 and looks no further than the last point that it has added itself.
 """
 
-import hashlib
 import json
 import logging
 import math
-import re
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,16 +26,16 @@ from pinpack.retrieval.index.protocol import (
     Point,
     PointFilter,
     ScoredPoints,
+    Tenancy,
     is_order_free,
     parse_exact_limit,
     weighted_by_idf,
 )
+from pinpack.retrieval.index.server_collections import SPARSE, WRITE_OPTIONS, ServerCollection, collection_for
 from pinpack.retrieval.index.server_connection import Server, models
 from pinpack.retrieval.index.server_filters import (
     FACET,
-    MATCHED_FIELDS,
     POINT,
-    RANGED_FIELDS,
     TERMS,
     Selection,
     Uses,
@@ -51,9 +49,6 @@ from pinpack.retrieval.text.terms import Sparse
 if TYPE_CHECKING:
     from qdrant_client import QdrantClient
 
-# The names of a point's two vectors.
-_DENSE = "dense"
-_SPARSE = "bm25"
 # The fields of the collection's metadata: the replicas' shared checkpoint, and an id that changes with each `clear`.
 _CHECKPOINT = "mark"
 _ID = "id"
@@ -62,8 +57,6 @@ _REWRITTEN_AT = "rewritten_at"
 
 # With 4,096 dimensions, a batch is a third of the 32 MB that Qdrant takes in a request.
 _BATCH_POINTS = 128
-# Writes to a shard go through one elected leader, so that its copies see racing replicas in the same order.
-_WRITE_OPTIONS: dict[str, Any] = {"wait": True, "ordering": models.WriteOrdering.MEDIUM}
 # Reads ask one copy. Every active copy has every acknowledged write, since Qdrant deactivates one that misses any.
 # `majority` would need all copies to answer, and would drop the hits whose scores differ between them in the last bit.
 
@@ -73,7 +66,10 @@ log = logging.getLogger("pinpack")
 
 
 class QdrantIndex:
-    def __init__(self, location: "str | QdrantClient", folder: Path, settings: Settings) -> None:
+    def __init__(
+        self, location: "str | QdrantClient", folder: Path, settings: Settings, tenancy: Tenancy | None = None
+    ) -> None:
+        self._tenancy = tenancy
         self._settings = settings
         self._server = Server(location, settings.qdrant)
         self._client = self._server.client
@@ -81,7 +77,7 @@ class QdrantIndex:
         self._checkpoint_file = folder / "mark.json"
         self.id = ""
         self._counting_threads = ThreadPoolExecutor(_COUNTING_THREADS, "pinpack-count")
-        self._collection = ""
+        self._collection: ServerCollection
         self._indexed_point = self._vector_point = 0
         self._early_points: set[int] = set()
         self._has_declared_dense = False
@@ -103,25 +99,17 @@ class QdrantIndex:
 
     def clear(self, identity: IndexIdentity) -> None:
         self._select_collection(identity)
-        if not self.is_stored():
-            self._call(self._create_collection)
-            self._drop_outdated_collections(identity)  # A later erasure may have overtaken this replica meanwhile.
-        for field in (*MATCHED_FIELDS, *RANGED_FIELDS):
-            is_ranged = field in RANGED_FIELDS
-            schema = models.IntegerIndexParams(
-                type=models.IntegerIndexType.INTEGER, lookup=not is_ranged, range=is_ranged
-            )
-            self._call(self._client.create_payload_index, self._collection, field, schema, **_WRITE_OPTIONS)
+        self._collection.create()
         self.renew_id()
 
     def renew_id(self) -> None:
         """Disown all payload that was published so far."""
         new_id = secrets.token_hex(8)
-        self._call(self._client.update_collection, self._collection, metadata={_ID: new_id, _REWRITTEN_AT: "[]"})
+        self._collection.update_metadata({_ID: new_id, _REWRITTEN_AT: "[]"})
         self.id = new_id
 
     def note_rewrite(self, bookmark: Bookmark) -> None:
-        self._call(self._client.update_collection, self._collection, metadata={_REWRITTEN_AT: json.dumps(bookmark)})
+        self._collection.update_metadata({_REWRITTEN_AT: json.dumps(bookmark)})
 
     def last_rewrite(self) -> Bookmark | None:
         numbers = json.loads(self.read_id().get(_REWRITTEN_AT, "[]"))
@@ -129,16 +117,17 @@ class QdrantIndex:
 
     def read_id(self) -> dict[str, Any]:
         """Take `id` from the collection's metadata, and return all of that."""
-        metadata = self._call(self._client.get_collection, self._collection).config.metadata or {}
+        metadata = self._collection.read_metadata()
         self.id = metadata.get(_ID, "")
         return metadata
 
     def set_uses(self, uses_by_point: Mapping[int, Uses]) -> None:
         payloads = [
-            models.SetPayload(payload=uses.to_payload(), points=[point]) for point, uses in uses_by_point.items()
+            models.SetPayload(payload=uses.to_payload(), points=[self._collection.id_of(point)])
+            for point, uses in uses_by_point.items()
         ]
         operations = [models.SetPayloadOperation(set_payload=payload) for payload in payloads]
-        self._call(self._client.batch_update_points, self._collection, operations, **_WRITE_OPTIONS)
+        self._call(self._client.batch_update_points, self._collection.name, operations, **WRITE_OPTIONS)
 
     def add(self, points: Sequence[Point]) -> None:
         for start in range(0, len(points), _BATCH_POINTS):
@@ -159,22 +148,29 @@ class QdrantIndex:
             # Declaring it again changes nothing.
             dense = models.DenseVectorConfig(size=len(vectors[0][1]), distance=models.Distance.DOT)
             config = models.DenseVectorNameConfig(dense=dense)
-            self._call(self._client.create_vector_name, self._collection, _DENSE, config, **_WRITE_OPTIONS)
+            self._call(
+                self._client.create_vector_name, self._collection.name, self._collection.dense, config, **WRITE_OPTIONS
+            )
             self._has_declared_dense = True
         for start in range(0, len(vectors), _BATCH_POINTS):
             batch = vectors[start : start + _BATCH_POINTS]
-            updates = [models.PointVectors(id=point, vector={_DENSE: vector.tolist()}) for point, vector in batch]
-            self._call(self._client.update_vectors, self._collection, updates, **_WRITE_OPTIONS)
+            updates = [
+                models.PointVectors(id=self._collection.id_of(point), vector={self._collection.dense: vector.tolist()})
+                for point, vector in batch
+            ]
+            self._call(self._client.update_vectors, self._collection.name, updates, **WRITE_OPTIONS)
 
     def count(self) -> tuple[int, int]:
-        return self._count_having(_SPARSE, self._indexed_point), self._count_having(_DENSE, self._vector_point)
+        return self._count_having(SPARSE, self._indexed_point), self._count_having(
+            self._collection.dense, self._vector_point
+        )
 
     def read(self, facet: int, points: Sequence[int]) -> dict[int, tuple[Sparse, Vector | None]]:
         among = models.Filter(must=[one_of(FACET, [facet]), has_id(points), up_to(self._indexed_point)])
         page = self._call(
             self._client.scroll,
-            self._collection,
-            among,
+            self._collection.name,
+            self._collection.scoped(among),
             limit=len(points),
             with_payload=False,
             with_vectors=True,
@@ -182,13 +178,14 @@ class QdrantIndex:
         records: list[Any] = page[0]
         found: dict[int, tuple[Sparse, Vector | None]] = {}
         for record in records:
-            dense = record.vector.get(_DENSE) if record.id <= self._vector_point else None
+            point = self._collection.point_of(record.id)
+            dense = record.vector.get(self._collection.dense) if point <= self._vector_point else None
             vector = None if dense is None else np.array(dense, np.float32)
-            found[record.id] = _terms_of(record) or {}, vector
+            found[point] = _terms_of(record) or {}, vector
         return found
 
     def is_stored(self) -> bool:
-        return self._call(self._client.collection_exists, self._collection)
+        return self._collection.exists()
 
     def search(
         self,
@@ -234,7 +231,7 @@ class QdrantIndex:
     def flush(self, checkpoint: Checkpoint) -> None:
         """The points are durable since they were acknowledged, so only the checkpoint is left to save."""
         text = json.dumps(checkpoint.to_stored())
-        self._call(self._client.update_collection, self._collection, metadata={_CHECKPOINT: text})
+        self._collection.update_metadata({_CHECKPOINT: text})
         try:
             self._checkpoint_file.parent.mkdir(parents=True, exist_ok=True)
             self._checkpoint_file.write_text(text)  # If the file is cut short, `open` takes the shared checkpoint.
@@ -259,65 +256,30 @@ class QdrantIndex:
         """Turn to the collection for `identity`, which may not exist yet. None of its points counts as known."""
         self._server.require_version()
         self.id = ""
-        layout = hashlib.sha256(f"{identity.to_text()} {self._server.shards}".encode()).hexdigest()[:8]
-        self._collection = f"{_collection_prefix(identity)}{identity.generation}-{layout}"
+        self._collection = collection_for(self._server, identity, self._tenancy)
         self._indexed_point = self._vector_point = 0
         self._early_points = set()
         self._has_declared_dense = False
-        self._drop_outdated_collections(identity)
-
-    def _drop_outdated_collections(self, identity: IndexIdentity) -> None:
-        """Delete the store's collections from before its latest erasure, and refuse to bring one of them back."""
-        prefix = _collection_prefix(identity)
-        generations = {}
-        for collection in self._call(self._client.get_collections).collections:
-            match = re.fullmatch(rf"{re.escape(prefix)}(\d+)-[0-9a-f]{{8}}", collection.name)
-            if match:
-                generations[collection.name] = int(match[1])
-        latest = max([identity.generation, *generations.values()])
-        for name, generation in generations.items():
-            if generation < latest:
-                try:
-                    self._call(self._client.delete_collection, name)
-                except LookupError:
-                    log.debug("Another replica has deleted the collection %s already.", name)
-        if identity.generation < latest:
-            raise StoreError(
-                "Qdrant holds this store's index from after a later erasure or reindex. Try again. If the ledger was "
-                f"restored from a backup, delete the collections whose names start with {prefix} first."
-            )
-
-    def _create_collection(self) -> None:
-        try:
-            self._client.create_collection(
-                self._collection,
-                vectors_config={},
-                sparse_vectors_config={_SPARSE: models.SparseVectorParams()},
-                shard_number=self._server.shards,
-                replication_factor=self._server.replication_factor,
-                write_consistency_factor=self._server.write_consistency_factor,
-            )
-        except Exception:
-            if not self._client.collection_exists(self._collection):
-                raise
-            log.debug("Another replica has made the collection %s already.", self._collection)
+        self._collection.delete_outdated()
 
     def _add_batch(self, points: Sequence[Point]) -> None:
         """Upload the missing points. Points that differ from the ledger's, as after a restore, are replaced."""
         ids = [point.id for point in points]
-        records = self._call(self._client.retrieve, self._collection, ids, with_vectors=[_SPARSE])
-        stored = {record.id: record for record in records}
+        stored_ids = list(map(self._collection.id_of, ids))
+        records = self._call(self._client.retrieve, self._collection.name, stored_ids, with_vectors=[SPARSE])
+        stored = {self._collection.point_of(record.id): record for record in records}
         wrong = {point.id for point in points if point.id in stored and not self._agrees(stored[point.id], point)}
         self._delete_wrong_and_stray(list(wrong), ids)
         missing = [
-            models.PointStruct(id=point.id, vector={_SPARSE: _sparse(point.sparse)}, payload=self._payload(point))
-            for point in points
+            models.PointStruct(id=stored_id, vector={SPARSE: _sparse(point.sparse)}, payload=self._payload(point))
+            for point, stored_id in zip(points, stored_ids, strict=True)
             if point.id not in stored or point.id in wrong
         ]
         if missing:
             # A plain upsert would wipe a dense vector that a faster replica has set since the points were read.
             mode = models.UpdateMode.INSERT_ONLY
-            self._call(self._client.upsert, self._collection, missing, update_mode=mode, **_WRITE_OPTIONS)
+            self._call(self._client.upsert, self._collection.name, missing, update_mode=mode, **WRITE_OPTIONS)
+            self._collection.require_whole()
         self._indexed_point = ids[-1]
 
     def _delete_wrong_and_stray(self, wrong_ids: list[int], batch_ids: list[int]) -> None:
@@ -327,11 +289,11 @@ class QdrantIndex:
             return
         in_span = models.FieldCondition(key=POINT, range=models.Range(gt=self._indexed_point, lte=batch_ids[-1]))
         stray = models.Filter(must=[in_span], must_not=[has_id(batch_ids)])
-        unwanted = models.Filter(should=[stray, has_id(wrong_ids)])
-        self._call(self._client.delete, self._collection, unwanted, **_WRITE_OPTIONS)
+        unwanted = self._collection.scoped(models.Filter(should=[stray, has_id(wrong_ids)]))
+        self._call(self._client.delete, self._collection.name, unwanted, **WRITE_OPTIONS)
 
     def _payload(self, point: Point) -> dict[str, Any]:
-        return {FACET: point.facet, POINT: point.id, TERMS: sorted(point.sparse)}
+        return {FACET: point.facet, POINT: point.id, TERMS: sorted(point.sparse)} | self._collection.payload
 
     def _agrees(self, record: models.Record, point: Point) -> bool:
         terms = _terms_of(record)
@@ -345,25 +307,28 @@ class QdrantIndex:
     def _search(
         self, query: Sparse | Vector, allowed: models.Filter, limit: int, floor: float | None, *, exact: bool
     ) -> ScoredPoints:
+        allowed = self._collection.scoped(allowed)
         if not isinstance(query, dict):
             params = models.SearchParams(exact=exact)
-            return self._query(query.tolist(), _DENSE, params, limit, query_filter=allowed, score_threshold=floor)
+            return self._query(
+                query.tolist(), self._collection.dense, params, limit, query_filter=allowed, score_threshold=floor
+            )
         terms = _sparse(query)
         params = models.SearchParams(exact=True)
         if not exact or is_order_free(query):
-            return self._query(terms, _SPARSE, params, limit, query_filter=allowed, score_threshold=floor)
+            return self._query(terms, SPARSE, params, limit, query_filter=allowed, score_threshold=floor)
         hits = models.Prefetch(
-            query=terms, using=_SPARSE, filter=allowed, params=params, limit=limit, score_threshold=floor
+            query=terms, using=SPARSE, filter=allowed, params=params, limit=limit, score_threshold=floor
         )
         score_again = models.RecommendInput(positive=[terms], strategy=models.RecommendStrategy.SUM_SCORES)
-        return self._query(models.RecommendQuery(recommend=score_again), _SPARSE, params, limit, prefetch=hits)
+        return self._query(models.RecommendQuery(recommend=score_again), SPARSE, params, limit, prefetch=hits)
 
     def _query(
         self, query: Any, vector_name: str, params: models.SearchParams, limit: int, **options: Any
     ) -> ScoredPoints:
         response = self._call(
             self._client.query_points,
-            self._collection,
+            self._collection.name,
             query,
             using=vector_name,
             search_params=params,
@@ -371,7 +336,8 @@ class QdrantIndex:
             with_payload=False,
             **options,
         )
-        return [(int(point.id), point.score) for point in response.points]
+        self._collection.require_whole()
+        return [(self._collection.point_of(point.id), point.score) for point in response.points]
 
     def _count_terms(self, corpus: models.Filter, terms: Collection[int]) -> dict[int, int]:
         """How many points have each term.
@@ -388,13 +354,8 @@ class QdrantIndex:
         return self._count(up_to(upto), models.HasVectorCondition(has_vector=vector_name))
 
     def _count(self, *conditions: models.Condition) -> int:
-        among = models.Filter(must=list(conditions))
-        return self._call(self._client.count, self._collection, among, exact=True).count
-
-
-def _collection_prefix(identity: IndexIdentity) -> str:
-    """How the names of all of one store's collections begin."""
-    return f"pinpack-{identity.store_id}-"
+        among = self._collection.scoped(models.Filter(must=list(conditions)))
+        return self._call(self._client.count, self._collection.name, among, exact=True).count
 
 
 def _parse_checkpoint(text: str | bytes, identity: IndexIdentity) -> Checkpoint | None:
@@ -413,7 +374,7 @@ def _sparse(terms: Sparse) -> models.SparseVector:
 
 
 def _terms_of(record: Any) -> Sparse | None:
-    sparse = (record.vector or {}).get(_SPARSE)
+    sparse = (record.vector or {}).get(SPARSE)
     if sparse is None:
         return None
     return dict(zip(sparse.indices, sparse.values, strict=True))

@@ -25,6 +25,7 @@ from pinpack.ledger.rows import LATEST
 from pinpack.ledger.urgent import urgent_seqs
 from pinpack.retrieval.embedders import Vector, load_embedder
 from pinpack.retrieval.errors import RetrieverClosed
+from pinpack.retrieval.index.lookout import Lookout
 
 # The index's lock is not fair. Without this pause, upkeep would take the lock again before a waiting query.
 YIELD_SECONDS = 0.002
@@ -44,11 +45,17 @@ log = logging.getLogger("pinpack")
 
 class Worker:
     def __init__(
-        self, ledger: Ledger, settings: Settings, maintain: Callable[[], bool], flush: Callable[[], None]
+        self,
+        ledger: Ledger,
+        settings: Settings,
+        lookout: Lookout,
+        maintain: Callable[[], bool],
+        flush: Callable[[], None],
     ) -> None:
         """Start the thread. `maintain` brings the index up to date, and returns whether it had upkeep to do as well."""
         self._ledger = ledger
         self._settings = settings
+        self._lookout = lookout
         self._maintain = maintain
         self._flush = flush
         self._flushed_at = time.monotonic()
@@ -69,6 +76,7 @@ class Worker:
         """Return the last embedded point, once it has advanced or reached `wanted_point`. Raise what holds it up."""
         with self._progress:
             self._failure = None
+            self._lookout.wake()
             self._wake.set()
             first = reached = self._ledger.state().embedded_point
             while reached == first and reached < wanted_point:
@@ -108,6 +116,8 @@ class Worker:
 
     def _step(self) -> float:
         """Do a little of each job that is due, and return the seconds to pause before the next step."""
+        if not self._lookout.take_turn():
+            return _POLL_SECONDS
         has_embedded = _embed_next(self._ledger, self._settings)
         self._report(None)
         if self._stopping.is_set():
@@ -117,6 +127,8 @@ class Worker:
         if is_flush_due(now - self._flushed_at, now - self._queried_at):
             self._flush()
             self._flushed_at = time.monotonic()
+        if has_embedded or has_maintained:
+            self._lookout.wake()
         if has_embedded:
             return 0
         return YIELD_SECONDS if has_maintained else _POLL_SECONDS

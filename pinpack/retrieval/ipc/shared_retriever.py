@@ -12,6 +12,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,12 +24,13 @@ from pinpack.core.waiting import Wait, require_wanted
 from pinpack.ledger.index_feed import last_point
 from pinpack.ledger.ledger import Ledger, read_state
 from pinpack.retrieval.errors import RetrieverClosed
+from pinpack.retrieval.index.lookout import Lookout
 from pinpack.retrieval.ipc.holder_link import GUEST_CALL, LOCK_FILE, PING, HolderLink
 from pinpack.retrieval.ipc.unix_socket import Listener
 from pinpack.retrieval.query import Query, Recall
 
 if TYPE_CHECKING:
-    from pinpack.retrieval.index.protocol import Index
+    from pinpack.retrieval.index.protocol import Index, Tenancy
     from pinpack.retrieval.retriever import Retriever
 
 
@@ -48,6 +50,8 @@ _CALLS = {
     "rebuild": _Signature(tuple[()], None),
 }
 _WATCH_SECONDS = 0.3
+_SPACE_LOOK_SECONDS = 1.0
+_INDEX_FOLDER = "index"
 # While the index changes hands, a call looks for a holder at this interval, and for this long.
 _HANDOVER_POLL_SECONDS = 0.01
 _HANDOVER_SECONDS = 60
@@ -56,10 +60,14 @@ log = logging.getLogger("pinpack")
 
 
 class SharedRetriever:
-    def __init__(self, ledger: Ledger, folder: Path, qdrant_url: str | None, settings: Settings) -> None:
+    def __init__(
+        self, ledger: Ledger, folder: Path, qdrant_url: str | None, settings: Settings, tenancy: "Tenancy | None" = None
+    ) -> None:
         self._ledger = ledger
         self._settings = settings
-        self._qdrant_url = qdrant_url
+        self.qdrant_url = qdrant_url
+        self._tenancy = tenancy
+        self._lookout = Lookout(_SPACE_LOOK_SECONDS if tenancy else 0)
         self._folder = folder
         self._lock_file = folder / LOCK_FILE
         self.answer_guest: Callable[[bytes], bytes | None] = lambda request: None
@@ -87,6 +95,28 @@ class SharedRetriever:
 
     def refresh(self, generation: int) -> None:
         self._call("refresh", generation)
+
+    def refresh_stored_index(self) -> None:
+        """Rebuild this machine's index if there is one, and another machine has erased something since it was built."""
+        from pinpack.retrieval.index.edge_files import EdgeFiles
+
+        built_at = EdgeFiles(self._folder / _INDEX_FOLDER).generation()
+        generation = self._ledger.state().generation
+        if built_at is not None and built_at < generation:
+            self.refresh(generation)
+
+    def delete_tenant(self, tenancy: "Tenancy") -> None:
+        """Delete a space's points from the Qdrant server, if there is one."""
+        if self.qdrant_url:
+            from pinpack.retrieval.index.server_collections import delete_tenant
+            from pinpack.retrieval.index.server_connection import Server
+
+            with closing(Server(self.qdrant_url, self._settings.qdrant)) as server:
+                delete_tenant(server, tenancy)
+
+    def note_call(self) -> None:
+        """A call of the store may have left something to embed."""
+        self._lookout.wake()
 
     def take_index(self) -> bool:
         """Hold the index and bring it up to date, unless another process has it."""
@@ -155,6 +185,8 @@ class SharedRetriever:
         The first look comes after a pause, so that a process which only writes and ends never opens the index.
         """
         while not self._closed.wait(_WATCH_SECONDS) and not self._retriever:
+            if not self._lookout.take_turn():
+                continue
             try:
                 embedded, last = self._embedded_and_last_point()
                 if embedded < last:
@@ -194,16 +226,17 @@ class SharedRetriever:
         self._listener = Listener(self._folder, self._answer)
         # The lock file tells the others where the socket is.
         os.pwrite(self._lock_fd, os.fsencode(self._listener.path) + b"\n", 0)
-        self._retriever = Retriever(self._ledger, self._new_index(), self._settings)
+        self._lookout.wake()
+        self._retriever = Retriever(self._ledger, self._new_index(), self._settings, self._lookout)
 
     def _new_index(self) -> "Index":
-        if self._qdrant_url:
+        if self.qdrant_url:
             from pinpack.retrieval.index.server import QdrantIndex
 
-            return QdrantIndex(self._qdrant_url, self._folder / "qdrant", self._settings)
+            return QdrantIndex(self.qdrant_url, self._folder / "qdrant", self._settings, self._tenancy)
         from pinpack.retrieval.index.edge import EdgeIndex
 
-        return EdgeIndex(self._folder / "index", self._settings)
+        return EdgeIndex(self._folder / _INDEX_FOLDER, self._settings)
 
     def _call(self, name: str, *arguments: object) -> Any:
         """Call a method of the holder's retriever, whether the holder is this process or another."""
