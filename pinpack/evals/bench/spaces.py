@@ -123,7 +123,7 @@ class SpaceBenchmarks:
         yield slower(f"{work}, longest", "ms", max(busy_ms), "Without", max(idle_ms), None)
 
     def _crowd(self, server: _Server, turns: Iterator[Turn]) -> None:
-        """Several clients at once write and ask in every space."""
+        """Several clients at once write and ask in every space but the last, which is still embedding."""
 
         def visit(name: str, turn: Turn) -> None:
             team = server.team_in(name)
@@ -131,10 +131,12 @@ class SpaceBenchmarks:
             team.pack(turn)
             server.look()
 
-        names = random.Random(0).sample(self._names, len(self._names))
+        names = random.Random(0).sample(self._names[:-1], len(self._names) - 1)
         with ThreadPoolExecutor(_CLIENTS) as clients:
             seconds = seconds_of(lambda: list(clients.map(visit, names, turns)))
-        self._session.note(f"{_CLIENTS} clients made a write and a pack in every space in {seconds:,.0f} s.")
+        self._session.note(
+            f"{_CLIENTS} clients made a write and a pack in each of {len(names):,} spaces in {seconds:,.0f} s."
+        )
 
 
 def _serve(stack: ExitStack, folder: Path) -> _Server:

@@ -99,7 +99,8 @@ class EdgeIndex:
         sparse = qdrant.EdgeSparseVectorParams(memory=qdrant.Memory.Cold)
         config = qdrant.EdgeConfig(
             sparse_vectors={_SPARSE: sparse},
-            on_disk_payload=False,
+            # Filters read the payload's index. The payload itself would take 32 MB of memory however few the points.
+            payload_memory=qdrant.Memory.Cold,
             # After a crash the ledger is replayed from the checkpoint, so the shard needs no log of its own.
             wal_enabled=False,
             max_search_threads=1,
