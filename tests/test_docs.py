@@ -1,17 +1,20 @@
 """The manual: its links lead somewhere, its examples run, and its commands exist."""
 
 import json
+import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
 
 import pytest
 
+import pinpack
 from pinpack.core.rules import rules_from
-from tests.support.builders import PROJECT
+from tests.support.builders import PROJECT, served
 
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
 REFERENCE = runpy.run_path(str(PROJECT / "docs" / "make_cli_reference.py"))
@@ -86,3 +89,15 @@ def test_the_examples_run_and_the_readme_shows_the_real_pack(tmp_path):
         for block in blocks(page, "python"):
             outputs.append(subprocess.check_output([sys.executable, "-c", block], cwd=tmp_path, text=True))
     assert outputs[0].strip() == blocks(PAGES[0], "text")[0].strip()
+
+
+@pytest.mark.skipif(not (shutil.which("node") or os.environ.get("PINPACK_REQUIRE_EXTRAS")), reason="needs Node.js")
+def test_the_javascript_service_keeps_its_customers_apart(tmp_path):
+    (script,) = blocks(PROJECT / "docs" / "spaces.md", "js")
+    with pinpack.open(tmp_path) as store, served(store) as url:
+        admin = store.create_key("backend", role="admin")
+        env = {**os.environ, "PINPACK_URL": url, "PINPACK_API_KEY": admin.secret}
+        pack = subprocess.check_output(["node", "--input-type=module"], input=script, env=env, text=True)
+        assert "Starter" in store.space("globex").get("customer/plan").text
+    assert "Enterprise" in pack
+    assert "Starter" not in pack
