@@ -33,11 +33,12 @@ class Setup:
     reranker: str | None = None
     store: str | None = None
     """The user's own store, for questions that come without records. It is asked as `caller`, or else as its owner."""
-    space: str | None = None
     caller: str | None = None
     groups: tuple[str, ...] = ()
     progress: Callable[[str], AbstractContextManager[Progress]] = _no_progress
     ranking: RankingConfig = DEFAULT_RANKING
+    space: str | None = None
+    """The space of the user's own store."""
 
     def open(self, location: str | Path, *, create: bool) -> pinpack.Store:
         return pinpack.open(location, model=self.model, reranker=self.reranker, create=create)

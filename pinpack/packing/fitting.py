@@ -4,16 +4,13 @@ That function may be a request to a provider. So the pack is made in o200k token
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Protocol
 
 from pinpack.core.errors import BudgetTooSmall, InvalidInput
 from pinpack.core.tokens import Tokenizer, count_tokens
 from pinpack.packer.pack import Pack
-
-Make = Callable[[int, bool], Pack]
-"""Makes the pack for a budget in o200k tokens. With True, it does so under `overflow="error"`."""
 
 # After each count but the last, the next pack aims at this share of the budget. The pins alone may get one more.
 _AIMS = (0.99, 0.93, 0.75)
@@ -24,12 +21,20 @@ _LEAST_USEFUL_GROWTH = 1.05
 _LARGEST_GROWTH = 20
 
 
+class Make(Protocol):
+    def __call__(self, tokens: int, *, all_pins: bool = False, any_size: bool = False) -> Pack:
+        """The pack for a budget in o200k tokens.
+
+        With `all_pins` it is made under `overflow="error"`, and with `any_size` without `max_chars` or `max_bytes`.
+        """
+
+
 def fitted(make: Make, budget: int, margin: float | None, count: Tokenizer) -> Pack:
     """The pack that is returned is always the last one that was made."""
     kept_share = 1 - (margin or 0)
     usable = max(math.floor(budget * kept_share), 1)
     try:
-        return make(usable, False) if count is count_tokens else _fitted_by_count(make, usable, count)
+        return make(usable) if count is count_tokens else _fitted_by_count(make, usable, count)
     except BudgetTooSmall as error:
         if not margin or error.needed <= usable:
             raise
@@ -54,7 +59,11 @@ def _fitted_by_count(make: Make, budget: int, count: Tokenizer) -> Pack:
     for aim in (*_AIMS, None):
         if aim is None and not fitting:
             wanted = 1  # The last count is of the smallest pack, since only that can show that none fits.
-        size, pack = _at_least(make, wanted, all_pins=False)
+        try:
+            size, pack = _at_least(make, wanted)
+        except BudgetTooSmall as error:  # Its characters are over the limit, and its `needed` is in o200k tokens.
+            _, smallest = _at_least(partial(make, any_size=True), 1)
+            raise BudgetTooSmall(str(error), tokens_in(smallest.text)) from None
         tokens = tokens_in(pack.text)
         is_smallest = size > wanted
         if not pack.complete and all(item.section != "recalled" for item in pack.items):
@@ -75,20 +84,20 @@ def _fitted_by_count(make: Make, budget: int, count: Tokenizer) -> Pack:
         raise _too_small(f"{tokens:,} tokens", budget, tokens)
     best_size = max(fitting, key=lambda size: (fitting[size], size))
     if best_size not in incomplete_sizes:
-        return replace(pack if best_size == size else make(best_size, False), tokens=fitting[best_size])
+        return replace(pack if best_size == size else make(best_size), tokens=fitting[best_size])
     # The estimate may have cost the last few pins, which must be there if they fit.
-    if make(int(best_size * _FURTHEST_PINS), False).complete:
-        size, pack = _at_least(make, 1, all_pins=True)
+    if make(int(best_size * _FURTHEST_PINS)).complete:
+        size, pack = _at_least(partial(make, all_pins=True), 1)
         if tokens_in(pack.text) <= budget:
             return replace(pack, tokens=tokens_in(pack.text))
-    return replace(make(best_size, False), tokens=fitting[best_size])
+    return replace(make(best_size), tokens=fitting[best_size])
 
 
-def _at_least(make: Make, size: int, *, all_pins: bool) -> tuple[int, Pack]:
+def _at_least(make: Make, size: int) -> tuple[int, Pack]:
     """The pack of that size or, if there is none, the smallest pack with its size."""
     while True:
         try:
-            return size, make(size, all_pins)
+            return size, make(size)
         except BudgetTooSmall as error:
             if error.needed <= size:  # It is too large in characters or bytes.
                 raise

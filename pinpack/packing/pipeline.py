@@ -9,7 +9,7 @@ from pinpack.core.snapshot import Snapshot
 from pinpack.core.tokens import count_tokens
 from pinpack.packer.assemble import assemble
 from pinpack.packer.pack import Pack
-from pinpack.packer.pieces import Layout
+from pinpack.packer.pieces import Budget, Layout
 from pinpack.packing.candidates import find_candidates, reranked
 from pinpack.packing.conversations import turn_of
 from pinpack.packing.explain import explain_candidates, items_with_tokens
@@ -42,10 +42,10 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
         hits = reranked(backend, ledger, request.query, recall.hits) if recall else []
         layout = Layout()
 
-        def lay_out(tokens: int, all_pins: bool) -> Pack:
+        def lay_out(tokens: int, *, all_pins: bool = False, any_size: bool = False) -> Pack:
             nonlocal layout
             # 4. Pieces. The text of pins, standing records and hits is read, with access checked once more.
-            sized = replace(request, budget=replace(request.budget, tokens=tokens))
+            sized = replace(request, budget=Budget(tokens) if any_size else replace(request.budget, tokens=tokens))
             if all_pins:
                 sized = replace(sized, overflow="error")
             pieces = read_pieces(ledger, sized, news, recall, hits)

@@ -36,10 +36,11 @@ def _fitted_pack(call: Call, send: Send) -> Pack:
     request = request_from({"query": "", "budget": DEFAULT_BUDGET, "overflow": "error", **call.arguments}, count)
     same_request: Arguments = {name: value for name, value in call.arguments.items() if name != "margin"}
 
-    def make(budget: int, all_pins: bool) -> Pack:
+    def make(tokens: int, *, all_pins: bool = False, any_size: bool = False) -> Pack:
         nonlocal same_request
         overflow = "error" if all_pins else request.overflow
-        made: Pack = send({**same_request, "budget": min(budget, MAX_BUDGET), "overflow": overflow})
+        sizes = {"budget": min(tokens, MAX_BUDGET)} | (dict.fromkeys(("max_chars", "max_bytes")) if any_size else {})
+        made: Pack = send({**same_request, **sizes, "overflow": overflow})
         same_request = {**same_request, "snapshot": made.snapshot}
         return made
 

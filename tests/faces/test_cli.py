@@ -111,7 +111,7 @@ def test_a_pack_is_the_same_whoever_holds_the_index_and_leaves_it_closed(cli, tm
 
 @pytest.mark.parametrize(("error", "level"), [(RuntimeError, logging.WARNING), (pinpack.NotFound, logging.DEBUG)])
 def test_the_child_that_opens_the_index_logs_its_failure(tmp_path, monkeypatch, caplog, error, level):
-    def fail(location, create):
+    def fail(location, **options):
         raise error("It broke.")
 
     exits = []
@@ -119,7 +119,7 @@ def test_the_child_that_opens_the_index_logs_its_failure(tmp_path, monkeypatch, 
     monkeypatch.setattr(os, "_exit", exits.append)
     read_end, write_end = os.pipe()
     with caplog.at_level(logging.DEBUG, "pinpack"):
-        head_start._run_child(str(tmp_path), read_end, write_end)
+        head_start._run_child(str(tmp_path), None, read_end, write_end)
     os.close(read_end)
     assert exits == [0]
     assert [record.levelno for record in caplog.records if "It broke." in record.message] == [level]

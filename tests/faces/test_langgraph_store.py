@@ -39,7 +39,7 @@ def plain(items):
 @pytest.mark.parametrize(
     ("seed", "store"), [(0, "folder"), (1, "folder"), (2, "http"), (3, "postgres")], indirect=["store"]
 )
-def test_random_operations_agree_with_the_store_in_memory(memory, seed):
+def test_random_operations_agree_with_the_store_in_memory(store, memory, seed):
     from langgraph.store.base import GetOp, PutOp
     from langgraph.store.memory import InMemoryStore
 
@@ -70,6 +70,7 @@ def test_random_operations_agree_with_the_store_in_memory(memory, seed):
         elif step < 0.85:
             prefix = namespace(0)
             options = {"filter": rng.choice(FILTERS), "query": rng.choice([None, "tag x"])}
+            store.wait()  # A vector that came between two pages would change the order.
             pages = [memory.search(prefix, limit=size, offset=offset, **options) for offset, size in ((0, 2), (2, 999))]
             assert plain(pages[0] + pages[1]) == plain(oracle.search(prefix, limit=999, **options))
         else:

@@ -71,3 +71,10 @@ def test_a_margin_leaves_its_share_unused(notes, cli):
     for options in ({"margin": 20}, {"tokenizer": str.split}, {"tokenizer": 3}, {"max_chars": 900, "max_bytes": 900}):
         with pytest.raises(pinpack.InvalidInput, match=next(iter(options))):
             notes.pack("gateway", **options)
+
+
+@pytest.mark.parametrize("store", ["folder", "http"], indirect=True)
+def test_needed_is_by_the_callers_count_when_the_characters_are_too_many(notes):
+    with pytest.raises(pinpack.BudgetTooSmall, match="max_chars is 400") as refusal:
+        notes.pack("gateway", min_seq=100, budget=100_000, max_chars=400, tokenizer=len)
+    assert notes.pack(min_seq=100, budget=refusal.value.needed, tokenizer=len).tokens == refusal.value.needed
