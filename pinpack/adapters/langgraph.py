@@ -5,6 +5,7 @@ import logging
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -12,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from pinpack.adapters.extras import from_extra
 from pinpack.core import times
-from pinpack.core.errors import Forbidden, InvalidInput, NotFound, VersionConflict
+from pinpack.core.errors import Forbidden, InvalidInput, LimitExceeded, NotFound, VersionConflict
 from pinpack.core.records import Record
 from pinpack.packer.pack import Item as Hit
 from pinpack.store import Store
@@ -85,7 +86,8 @@ class PinpackStore(BaseStore):
             self.store.write_many(records)
         for key, op in puts.items():
             if op.value is None and self._current(key):
-                self.store.retire(key)
+                with suppress(NotFound):  # Somebody else has just deleted it.
+                    self.store.retire(key)
         return results
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -119,7 +121,7 @@ class PinpackStore(BaseStore):
         if op.query and op.query.strip():
             limit = _MOST_HITS if op.filter else max(op.offset + op.limit, 1)
             hits = self.store.search(op.query, limit=limit, keys=[prefix + "**"], where={"indexed": True})
-        yield from hits
+        yield from (hit for hit in hits if hit.key.startswith(prefix))  # A pattern also matches within a source.
         found = {hit.key for hit in hits}
         yield from (record for record in self._listed(prefix) if record.key not in found)
 
@@ -169,8 +171,11 @@ class PinpackStore(BaseStore):
             return
         again = self._write_of(record.key, record.text, record.value, record.metadata or {})
         try:
-            self.store.write_many([again | {"expect_version": record.version, "readers": None}])
-        except (VersionConflict, Forbidden) as error:
+            # It stays its author's, so that erasing that author's records reaches it.
+            self.store.write_many(
+                [again | {"expect_version": record.version, "readers": None, "author": record.author}]
+            )
+        except (VersionConflict, Forbidden, LimitExceeded) as error:
             log.debug("An item's life is not renewed: %s.", type(error).__name__)
 
     def _current(self, key: str) -> Record | None:

@@ -19,6 +19,7 @@ from pinpack.backends.operations import LOCAL_ARGUMENTS, OPERATIONS, Arguments, 
 from pinpack.core.access import Trust
 from pinpack.core.defaults import DEFAULT_SPACE
 from pinpack.core.errors import InvalidInput, StoreError, error_from
+from pinpack.core.hashing import digest
 from pinpack.core.retry import Backoff, RetryPolicy, asked_pause_seconds
 
 _log = logging.getLogger("pinpack")
@@ -61,6 +62,11 @@ class HttpBackend:
             "That call works with the files or the network of the store's machine, so a server doesn't offer it. "
             "Run it there, on the store itself."
         )
+
+    @property
+    def credentials(self) -> bytes:
+        """A hash of all by which the server tells this handle's caller and space from another's."""
+        return digest(self.location, sorted(self._headers.items()))
 
     def call(self, call: Call) -> Any:
         return call.operation.sender(call, partial(self._send, call.operation))

@@ -53,6 +53,9 @@ WhereOption = Annotated[
 SinceOption = Annotated[str | None, Option(metavar="TIME", help="Only from this time on, in ISO 8601.")]
 UntilOption = Annotated[str | None, Option(metavar="TIME", help="Only up to this time, in ISO 8601.")]
 AsOfOption = Annotated[str | None, Option(metavar="TIME", help="Recall what was true at this time.")]
+TimezoneOption = Annotated[
+    str | None, Option(metavar="ZONE", help="When days begin: a name such as Europe/Berlin, or -07:00. By default UTC.")
+]
 ExplainOption = Annotated[bool, Option("--explain", help="Say how each candidate scored, and what became of it.")]
 _EXPLAINED_MISSES = 10
 
@@ -91,6 +94,7 @@ def pack(
     authors: AuthorsOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
+    timezone: TimezoneOption = None,
     keys: KeysOption = None,
     exclude_keys: ExcludeKeysOption = None,
     exclude_kinds: ExcludeKindsOption = None,
@@ -137,6 +141,7 @@ def pack(
             authors=authors,
             since=since,
             until=until,
+            timezone=timezone,
             keys=keys,
             exclude_keys=exclude_keys,
             exclude_kinds=names(exclude_kinds),

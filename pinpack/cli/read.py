@@ -31,6 +31,7 @@ from pinpack.cli.pack import (
     KindsOption,
     SinceOption,
     SourcesOption,
+    TimezoneOption,
     UntilOption,
     WhereOption,
     contributions_text,
@@ -62,6 +63,7 @@ def search(
     authors: AuthorsOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
+    timezone: TimezoneOption = None,
     keys: KeysOption = None,
     exclude_keys: ExcludeKeysOption = None,
     exclude_kinds: ExcludeKindsOption = None,
@@ -86,6 +88,7 @@ def search(
             authors=authors,
             since=since,
             until=until,
+            timezone=timezone,
             keys=keys,
             exclude_keys=exclude_keys,
             exclude_kinds=names(exclude_kinds),
@@ -104,7 +107,7 @@ def search(
 
 def _print_search_result(item: pinpack.Item) -> None:
     author = None if item.kind == "code" else item.author
-    provenance = (author, str(item.time.date()), item.title, item.locator)
+    provenance = (author, str(item.day), item.title, item.locator)
     say(f"{item.citation}. {item.key}  ({item.score:.2f})")
     say("   " + " · ".join(filter(None, provenance)))
     say("   " + shorten(item.text, _SEARCH_PREVIEW_CHARS, placeholder=" …"))
@@ -252,7 +255,7 @@ def _chain_text(chain: Sequence[str], lineage: Lineage) -> str:
         record = records[key]
         # A file's record has the author of its last commit, who may have written little of it.
         author = "" if record.kind == "code" else f", by {record.author}"
-        lines.append(f"  {record.time.date()} {record.kind} {key}{author}")
+        lines.append(f"  {record.day} {record.kind} {key}{author}")
         lines.append("    " + shorten(record.text[:_SHORTENED_CHARS], _LINEAGE_PREVIEW_CHARS, placeholder=" …"))
         previous = key
     return "\n".join(lines)

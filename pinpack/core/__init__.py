@@ -36,4 +36,5 @@
 - `visibility`: when a version of a record is in force.
 - `waiting`: how long a call waits for what another process holds.
 - `where`: the filter on a record's metadata.
+- `zones`: time zones, and the day that a moment belongs to.
 """

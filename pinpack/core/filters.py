@@ -13,6 +13,7 @@ from pinpack.core.records import Record
 from pinpack.core.rules import AccessLabel
 from pinpack.core.validation import check_kind, check_names
 from pinpack.core.where import check_where, is_met
+from pinpack.core.zones import check_timezone, zone_named
 
 
 class Filters(Struct, frozen=True):
@@ -51,15 +52,21 @@ PATTERN_FILTERS = ("keys", "exclude_keys")
 _TIME_FILTERS = ("since", "until", "as_of")
 
 
+def timezone_from(keywords: Mapping[str, Any]) -> str | None:
+    name = keywords.get("timezone")
+    return None if name is None else check_timezone(name, "timezone")
+
+
 def filters_from(keywords: Mapping[str, Any]) -> Filters:
-    """Check the filters among the keywords of a call."""
+    """Check the filters among the keywords of a call. A time without a zone is in the call's `timezone`."""
+    zone = zone_named(timezone_from(keywords))
     fields: dict[str, Any] = {}
     for name in Filters.__struct_fields__:
         value = keywords.get(name)
         if value is None:
             continue
         if name in _TIME_FILTERS:
-            fields[name] = times.to_micros(times.parse_time(value, name, end_of_day=name != "since"))
+            fields[name] = times.to_micros(times.parse_time(value, name, end_of_day=name != "since", zone=zone))
         elif name == "where":
             fields[name] = check_where(value)
         elif name in PATTERN_FILTERS:

@@ -1,7 +1,7 @@
 """Times are aware UTC datetimes in the API, and microseconds since 1970 in storage."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from pinpack.core.errors import InvalidInput
 
@@ -30,12 +30,17 @@ def from_micros(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=micros)
 
 
-def parse_time(value: object, field: str, *, end_of_day: bool = False) -> datetime:
-    """Read a datetime, a date or ISO 8601 text. A time without a zone is UTC.
+def parse_time(value: object, field: str, *, end_of_day: bool = False, zone: tzinfo | None = None) -> datetime:
+    """Read a datetime, a date or ISO 8601 text, and give it in UTC. A time without a zone is in `zone`, or else UTC.
 
     A bare date is its first moment, or with `end_of_day` its last, so that an upper bound includes the day it names.
     """
-    moment = _as_time(value, end_of_day)
+    return parse_local_time(value, field, end_of_day=end_of_day, zone=zone).astimezone(UTC)
+
+
+def parse_local_time(value: object, field: str, *, end_of_day: bool = False, zone: tzinfo | None = None) -> datetime:
+    """As `parse_time`, but the time keeps its offset from UTC, and so its day."""
+    moment = _as_time(value, end_of_day, zone or UTC)
     if moment is None:
         raise InvalidInput(
             f"{field} is {value!r}, which is not a time. Use ISO 8601: 2026-03-01 or 2026-03-01T09:30:00Z."
@@ -43,19 +48,19 @@ def parse_time(value: object, field: str, *, end_of_day: bool = False) -> dateti
     return moment
 
 
-def _as_time(value: object, end_of_day: bool) -> datetime | None:
+def _as_time(value: object, end_of_day: bool, zone: tzinfo) -> datetime | None:
     try:
         if isinstance(value, str):
             text = value.strip().upper()
             is_bare_date = len(text) <= len("2026-03-01")
             value = date.fromisoformat(text) if is_bare_date else datetime.fromisoformat(text)
-        if isinstance(value, datetime):
-            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        if not isinstance(value, date):
+            return None
+        moment = value if isinstance(value, datetime) else datetime.combine(value, time.max if end_of_day else time.min)
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+        return moment.astimezone(UTC).astimezone(timezone(moment.utcoffset() or timedelta()))
     except (ValueError, OverflowError):
         return None
-    if isinstance(value, date):
-        return datetime.combine(value, time.max if end_of_day else time.min, UTC)
-    return None
 
 
 def parse_duration(value: object, field: str) -> timedelta:

@@ -11,7 +11,7 @@ from pinpack.core.fields import MAX_VALUE_BYTES, check_json, check_metadata, tex
 from pinpack.core.links import EXPLICIT, KEY
 from pinpack.core.names import trimmed
 from pinpack.core.records import CALLER_FIELDS, KINDS, Draft, Link
-from pinpack.core.times import parse_duration, parse_time
+from pinpack.core.times import parse_duration, parse_local_time, parse_time
 
 Names = Iterable[str] | None
 
@@ -189,7 +189,7 @@ def checked_draft(draft: Draft) -> Draft:
 def _checked_times(draft: Draft) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     if draft.time is not None:
-        fields["time"] = parse_time(draft.time, "time")
+        fields["time"] = parse_local_time(draft.time, "time")
     if draft.valid_until is not None:
         fields["valid_until"] = parse_time(draft.valid_until, "valid_until", end_of_day=True)
     if draft.ttl is not None:

@@ -83,8 +83,16 @@ def _passes(value: object, name: str, operand: Any) -> bool:
     if name in _RANGES:
         return any(_sort_of(each) is _sort_of(operand) and _RANGES[name](each, operand) for each in values)
     wanted = operand if name in ("$in", "$nin") else [operand]
-    is_among = any(each == one and _sort_of(each) is _sort_of(one) for each in values for one in wanted)
+    is_among = any(_is_same(each, one) for each in values for one in wanted)
     return is_among is (name in ("$eq", "$in"))
+
+
+def _is_same(one: object, other: object) -> bool:
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_is_same, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_is_same(one[name], other[name]) for name in one)
+    return one == other and _sort_of(one) is _sort_of(other)
 
 
 def _sort_of(value: object) -> type:

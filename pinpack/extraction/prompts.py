@@ -135,7 +135,7 @@ def _numbers(text: str) -> set[str]:
 
 def _fields(record: Record) -> dict[str, str]:
     """All that the model is told of a record."""
-    fields = {"author": record.author, "date": record.time.date().isoformat()}
+    fields = {"author": record.author, "date": record.day.isoformat()}
     if record.title:
         fields["title"] = record.title
     fields["text"] = record.text

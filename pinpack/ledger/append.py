@@ -27,6 +27,7 @@ from pinpack.core.reserved_keys import (
 )
 from pinpack.core.rules import AccessLabel, Rules
 from pinpack.core.validation import check_name
+from pinpack.core.zones import offset_of
 from pinpack.ledger.db.protocol import Transaction, placeholders, select_number
 from pinpack.ledger.quoted_mail import note_echoes
 from pinpack.ledger.rights import INGESTED_MODES, require_changeable, require_no_lockout, require_writer
@@ -141,6 +142,7 @@ class Appender:
             reason=None,
             metadata=None,
             value=None,
+            utc_offset=0,
         )
         self._insert_record(removal, "")
 
@@ -325,6 +327,7 @@ class Appender:
             trust=self._caller.trust,
             metadata=dump(draft.metadata),
             value=dump(draft.value),
+            utc_offset=offset_of(draft.time) if draft.time else 0,
             **plain_fields_of(draft),
         )
 

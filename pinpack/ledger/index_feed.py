@@ -73,6 +73,11 @@ def point_ids_of_records(transaction: Transaction, seqs: Sequence[int]) -> froze
     return frozenset(point for (point,) in rows)
 
 
+def keys_with_points(transaction: Transaction, points: Sequence[int]) -> list[str]:
+    sql = "SELECT key FROM records WHERE seq IN (SELECT seq FROM chunks WHERE point IN ({}))"
+    return sorted({key for (key,) in select_in(transaction, sql, points)})
+
+
 def _point_rows(rows: Iterable[Row]) -> list[PointRow]:
     return [
         PointRow(point, digest, facet, context, text.decode(), vector)
@@ -179,6 +184,7 @@ class RecordColumns(NamedTuple):
     trust: Sequence[int]
     run: Sequence[str | None]
     metadata: Sequence[str | None]
+    utc_offset: Sequence[int]
 
 
 class ChunkColumns(NamedTuple):

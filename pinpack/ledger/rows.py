@@ -47,6 +47,7 @@ class RecordRow(NamedTuple):
     trust: int
     metadata: str | None = None
     value: str | None = None
+    utc_offset: int = 0
 
     @property
     def label(self) -> AccessLabel:
@@ -104,6 +105,7 @@ class RecordRow(NamedTuple):
             entered=self._entered(),
             metadata=load(self.metadata),
             value=load(self.value),
+            utc_offset=self.utc_offset,
             **plain_fields_of(self),
         )
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,12 +14,12 @@ import numpy as np
 from pinpack.backends.local import LocalBackend
 from pinpack.core import times
 from pinpack.core.access import OWNER
-from pinpack.core.errors import ModelError, PinpackError, StoreError
+from pinpack.core.errors import ModelError, PinpackError, StoreError, some_of
 from pinpack.core.validation import draft_from
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ledger.db.integrity import breaches, touch_audit_log, touch_ledger
 from pinpack.ledger.db.protocol import Transaction, Undo
-from pinpack.ledger.index_feed import delete_vectors, last_point, read_points
+from pinpack.ledger.index_feed import PointRow, delete_vectors, keys_with_points, last_point, read_points
 from pinpack.ledger.ledger import State, read_state
 from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.maintenance.forget import DAMAGED_JOURNAL_PREFIX, finish_erasure, is_erasing
@@ -158,31 +159,44 @@ def _check_model(backend: LocalBackend) -> Iterator[_Fault]:
 def _check_vectors(backend: LocalBackend) -> Iterator[_Fault]:
     ledger = backend.ledger
 
-    def embed_again() -> str:
-        delete_vectors(ledger, state.model, wrong)
+    def embed_again(digests: list[bytes]) -> str:
+        delete_vectors(ledger, state.model, digests)
         backend.reindex(None, None)
+        with ledger.database.read_transaction() as transaction:
+            _, still_zero = _unsound_vectors(transaction, read_state(transaction))
+        if still_zero:
+            return f"The model still refuses {len(still_zero):,}. Their words find them."
         return "Embedding has caught up again."
 
     with ledger.database.read_transaction() as transaction:
         state = read_state(transaction)
-        wrong = _wrong_vectors(transaction, state)
+        wrong, passed_over = _unsound_vectors(transaction, state)
+        keys = keys_with_points(transaction, [row.id for row in passed_over])
         is_ahead = state.embedded_point > last_point(transaction)
     if wrong:
-        yield _Fault(f"Chunks whose vector is missing or damaged: {len(wrong):,}.", embed_again)
+        yield _Fault(f"Chunks whose vector is missing or damaged: {len(wrong):,}.", partial(embed_again, wrong))
     elif is_ahead:
-        yield _Fault("More chunks count as embedded than there are.", embed_again)
+        yield _Fault("More chunks count as embedded than there are.", partial(embed_again, []))
+    if passed_over:
+        problem = f"Chunks that the model could not embed: {len(passed_over):,}, in {some_of(keys)}."
+        yield _Fault(problem, partial(embed_again, [row.digest for row in passed_over]))
 
 
-def _wrong_vectors(transaction: Transaction, state: State) -> list[bytes]:
-    """The digests of the embedded points whose vector is unsound, or not of the size that most have."""
+def _unsound_vectors(transaction: Transaction, state: State) -> tuple[list[bytes], list[PointRow]]:
+    """The digests of the vectors that are damaged or not of the size that most have, and the points with zeros."""
     sizes: dict[bytes, int] = {}
+    passed_over = []
     after = 0
     while rows := read_points(transaction, state.model, after, state.embedded_point, _BATCH_POINTS):
-        sizes |= {row.digest: _dimensions(row.vector) for row in rows}
+        for row in rows:
+            if isinstance(row.vector, bytes) and row.vector and not any(row.vector):
+                passed_over.append(row)
+            else:
+                sizes[row.digest] = _dimensions(row.vector)
         after = rows[-1].id
     counts = Counter(size for size in sizes.values() if size)
     usual = max(counts, key=lambda size: (counts[size], size), default=None)
-    return [digest for digest, size in sizes.items() if size != usual]
+    return [digest for digest, size in sizes.items() if size != usual], passed_over
 
 
 def _dimensions(vector: object) -> int:

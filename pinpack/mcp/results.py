@@ -187,7 +187,7 @@ def _heading(record: Item | Record, **more: str | None) -> str:
     details = {author_field: record.author, "source": record.source, "title": record.title, **more}
     names = {"key": key, **{field: _shortened(value) for field, value in details.items() if value}}
     fields = " ".join(f"{field}={quoted(value)}" for field, value in names.items() if value)
-    time = record.time.isoformat(timespec="seconds")
+    time = record.local_time.isoformat(timespec="seconds")
     heading = f"{record.kind} {fields} version={record.version} seq={record.seq} time={time}"
     if key != record.key:
         heading += " quarantined=true"

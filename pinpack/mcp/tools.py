@@ -79,6 +79,7 @@ class Filtered(Tool, kw_only=True):
     exclude_kinds: Annotated[list[str] | None, Meta(description="Leave out these kinds.")] = None
     exclude_sources: Annotated[list[str] | None, Meta(description="Leave out these sources.")] = None
     where: Where = None
+    timezone: Annotated[str | None, Meta(description="The user's, such as Europe/Berlin, if days matter.")] = None
 
 
 def _require_known_sources(agent: Agent, sources: list[str] | None) -> None:

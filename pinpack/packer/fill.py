@@ -180,4 +180,4 @@ class Fill:
 
 
 def _day_of(record: Record) -> object:
-    return group_of(record), record.time.date(), record.thread
+    return group_of(record), record.day, record.thread

@@ -48,4 +48,4 @@ def adjoin(first: Piece, second: Piece) -> bool:
 
 def _strand_of(record: Record) -> object:
     """A strand is one day of one thread. It stays together, though other threads ran at the same time."""
-    return group_of(record), record.time.date(), record.thread or record.seq
+    return group_of(record), record.day, record.thread or record.seq

@@ -85,11 +85,11 @@ def group_of(record: Record) -> tuple[str, str]:
 
 def heading(record: Record, previous: Record | None) -> str:
     """The line that gives source and date, where the item before doesn't share them."""
-    date = record.time.date()
+    date = record.day
     if previous is None or group_of(previous) != group_of(record):
         source, title = (name.replace("·", "-") for name in group_of(record))
         return "== " + " · ".join(filter(None, (shown_source(source), shown_title(title), str(date)))) + "\n"
-    if previous.time.date() == date and previous.thread == record.thread:
+    if previous.day == date and previous.thread == record.thread:
         return ""
     return f"== {date}\n"
 
@@ -118,7 +118,7 @@ def also_said(record: Record, names_author: bool) -> str:
         words.append(f"in {shown_name(place)}")
     if names_author:
         words.append(f"by {shown_name(record.author)}")
-    return f"{' '.join(words)}, {record.time.date()}"
+    return f"{' '.join(words)}, {record.day}"
 
 
 def note_of(piece: Piece, citations: Mapping[int, int]) -> str:
@@ -155,6 +155,7 @@ def item_of(piece: Piece, section: Section, citation: int) -> Item:
         score=piece.score,
         metadata=record.metadata,
         value=record.value,
+        utc_offset=record.utc_offset,
     )
 
 

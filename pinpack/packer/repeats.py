@@ -46,7 +46,7 @@ def is_same_statement(first: Piece, second: Piece) -> bool:
 def _provenance(piece: Piece) -> tuple[object, ...]:
     record = piece.record
     key = telling_key(record.key, record.thread, record.title)
-    return record.author, record.time.date(), record.title, key, piece.locator, piece.shown_metadata
+    return record.author, record.day, record.title, key, piece.locator, piece.shown_metadata
 
 
 def _normalised(text: str) -> str:

@@ -34,6 +34,7 @@ def find_candidates(backend: LocalBackend, caller: Caller, request: PackRequest,
         is_replay=is_replay,
         explain=request.explain,
         ranking=request.ranking,
+        timezone=request.timezone,
     )
     try:
         # A replay can't do without the index, so it waits as long as other calls do.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 
 from pinpack.core.access import Caller
 from pinpack.core.errors import NotFound, SnapshotGone
@@ -21,6 +22,12 @@ class Turn:
     chain: Sequence[LoggedPack]
     later_than: datetime | None = None
     """The time of the conversation's last entry. The next must be later, though another replica's clock is behind."""
+
+    @property
+    def earlier_queries(self) -> list[str]:
+        """Newest first. None from before an erased one, whose topic can't be known."""
+        queries = (pack.request.get("query", "") for pack in self.chain)
+        return [query for query in takewhile(lambda query: query != ERASED, queries) if query.strip()]
 
 
 def turn_of(audit_log: AuditLog, caller: Caller, request: PackRequest, head_seq: int) -> Turn:

@@ -75,8 +75,10 @@ def continued(request: PackRequest, chain: Sequence[LoggedPack]) -> PackRequest:
 
 
 def with_pins_of(request: PackRequest, logged: Mapping[str, Any]) -> PackRequest:
-    """The request, with the logged request's `min_seq` and `run` wherever it gives none."""
-    request = replace(request, run=request.run or logged.get("run"))
+    """The request, with the logged request's `min_seq`, `run` and `timezone` wherever it gives none."""
+    request = replace(
+        request, run=request.run or logged.get("run"), timezone=request.timezone or logged.get("timezone")
+    )
     if request.min_seq is not None:  # What an earlier pack skipped must not thin out the pins that this one asks for.
         return request
     skip_pins = logged.get("skip_pins") if request.skip_pins is None else request.skip_pins

@@ -20,14 +20,15 @@ from pinpack.packing.pieces import read_pieces
 from pinpack.packing.request import PackRequest
 from pinpack.packing.snapshots import take_snapshot
 from pinpack.retrieval.query import Recall
+from pinpack.retrieval.text.follow_up import with_its_topic
 
 
 def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewer: str | None = None) -> Pack:
     """`viewer` names an admin who looks as this caller."""
-    # 1. Request. A follow-up takes what it leaves out from the pack before it.
+    # 1. Request. A follow-up takes what it leaves out from the packs before it.
     state = backend.ledger.state()
     turn = turn_of(backend.audit_log, caller, request, state.head_seq)
-    request = turn.request
+    request = replace(turn.request, query=with_its_topic(turn.request.query, turn.earlier_queries))
 
     # 2. Snapshot. No later write, change of the rules or tick of the clock can add to the pack.
     snapshot = take_snapshot(state, request.snapshot, request.min_seq)

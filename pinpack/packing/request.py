@@ -7,10 +7,11 @@ from typing import Any, TypeVar, get_args
 from pinpack.core.defaults import MAX_FILES_ABOUT, MAX_QUERY_CHARS, Overflow
 from pinpack.core.errors import InvalidInput
 from pinpack.core.fields import dump
-from pinpack.core.filters import Filters, filters_from
+from pinpack.core.filters import Filters, filters_from, timezone_from
 from pinpack.core.normal_forms import normalised
 from pinpack.core.records import Record
 from pinpack.core.snapshot import Snapshot
+from pinpack.core.times import to_micros
 from pinpack.core.tokens import Tokenizer, checked_tokenizer, size_in_bytes
 from pinpack.core.validation import (
     check_count,
@@ -21,6 +22,7 @@ from pinpack.core.validation import (
     check_share,
     check_text,
 )
+from pinpack.core.zones import offset_in, zone_named
 from pinpack.packer.pieces import Budget, Piece
 from pinpack.retrieval.weights import DEFAULT_RANKING, RankingConfig
 
@@ -53,9 +55,11 @@ class PackRequest:
     afresh: bool
     idempotency_key: str | None
     show_metadata: tuple[str, ...] | None
+    timezone: str | None
 
     def labelled(self, piece: Piece) -> Piece:
-        """The piece with those fields of its record's metadata that the request asks to see."""
+        """The piece with those fields of its record's metadata that the request asks to see, and its day."""
+        piece = dated_in(self.timezone, piece)
         if not self.show_metadata or not piece.record.metadata:
             return piece
         shows_all = _ALL_FIELDS in self.show_metadata
@@ -82,6 +86,7 @@ class PackRequest:
             "skip_pins": self.skip_pins,
             "about": self.about,
             "show_metadata": self.show_metadata,
+            "timezone": self.timezone,
         }
         given = {name: value for name, value in keywords.items() if value is not None}
         return given | self.filters.keywords()
@@ -94,6 +99,15 @@ class SearchRequest:
     limit: int
     explain: bool
     ranking: RankingConfig
+    timezone: str | None
+
+
+def dated_in(timezone: str | None, piece: Piece) -> Piece:
+    """A record that has no zone of its own takes that of the request."""
+    zone = zone_named(timezone)
+    if zone is None or piece.record.utc_offset:
+        return piece
+    return replace(piece, record=replace(piece.record, utc_offset=offset_in(zone, to_micros(piece.record.time))))
 
 
 def request_from(
@@ -136,6 +150,7 @@ def request_from(
         conversation=optional("conversation", check_name),
         afresh=afresh,
         show_metadata=optional("show_metadata", check_names),
+        timezone=timezone_from(keywords),
         idempotency_key=optional("idempotency_key", check_name),
     )
 
@@ -147,7 +162,7 @@ def search_request_from(keywords: Mapping[str, Any], ranking: RankingConfig = DE
     if not query.strip():
         raise InvalidInput("The query is empty. Say what to search for.")
     limit = check_count(keywords["limit"], "limit", 1, MAX_LIMIT)
-    return SearchRequest(query, filters, limit, bool(keywords["explain"]), ranking)
+    return SearchRequest(query, filters, limit, bool(keywords["explain"]), ranking, timezone_from(keywords))
 
 
 def _check_skipped(values: object, field: str) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pinpack.packer.pack import Item
 from pinpack.packer.render import item_of
 from pinpack.packing.candidates import reranked
 from pinpack.packing.offers import read_chunks
-from pinpack.packing.request import SearchRequest
+from pinpack.packing.request import SearchRequest, dated_in
 from pinpack.packing.snapshots import take_snapshot
 from pinpack.retrieval.query import LEAST_DEPTH, Hit, Query
 
@@ -26,6 +26,7 @@ def run_search(backend: LocalBackend, caller: Caller, request: SearchRequest) ->
             explain=request.explain,
             every_match=True,
             ranking=request.ranking,
+            timezone=request.timezone,
         )
         recall = backend.retriever.recall(query)
         hits = _best_of_each_record(recall.hits)
@@ -35,7 +36,7 @@ def run_search(backend: LocalBackend, caller: Caller, request: SearchRequest) ->
 
     with backend.ledger.read_transaction(caller, snapshot) as ledger:
         hits = reranked(backend, ledger, request.query, hits)
-        pieces = read_chunks(ledger, hits[: request.limit])
+        pieces = [dated_in(request.timezone, piece) for piece in read_chunks(ledger, hits[: request.limit])]
     contributions = {reasons.hit.address: reasons.contributions for reasons in recall.reasons}
     return [
         replace(item_of(piece, "recalled", citation), contributions=contributions.get(piece.address))

@@ -33,6 +33,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
     every_match: bool = False
     """Keep whatever has a word of the query, however weak. A search lists those; a pack would be padded by them."""
     ranking: RankingConfig = DEFAULT_RANKING
+    timezone: str | None = None
 
     @classmethod
     def at(cls, snapshot: Snapshot, **fields: Any) -> "Query":

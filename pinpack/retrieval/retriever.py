@@ -27,6 +27,7 @@ from pinpack.retrieval.ranking.search import Meaning, Words, parse_in, search_wo
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.rebuilder import Rebuilder
 from pinpack.retrieval.synced_index import SyncedIndex
+from pinpack.retrieval.text.languages import ENGLISH, language_of
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.visibility.view import View
 
@@ -123,7 +124,7 @@ class Retriever:
         view = self._view(transaction, state, query)
         parsed = parse_in(view, query)
         # The model lets go of the GIL and Qdrant doesn't, so the model starts first, and BM25 runs beside it.
-        meaning = self._start_in_thread(partial(self._embed_query, query, parsed.meaning, state.model))
+        meaning = self._start_in_thread(partial(self._embed_query, query, parsed.texts_to_embed, state.model))
         words = search_words(self._searcher(transaction, view, query), parsed)
         return _StartedRecall(state.model, view, parsed, words, meaning)
 
@@ -167,17 +168,18 @@ class Retriever:
         has_begun.wait()
         return future
 
-    def _embed_query(self, query: Query, text: str, model: str) -> Meaning | None:
-        """The query's vector, or None when the model fails. Then BM25 serves alone, and the pack says so."""
+    def _embed_query(self, query: Query, texts: tuple[str, ...], model: str) -> Meaning | None:
+        """The vectors of the query and its parts, or None when the model fails. Then BM25 serves alone."""
         if not query.covered_seq and not query.urgent_seq:
             return None
         if not query.is_replay and time.monotonic() < self._model_retry_at.get(model, 0):
             return None
         try:
             embedder = load_embedder(model, self._settings)
-            vector = embedder.embed_query(text)
+            vector, *of_parts = map(embedder.embed_query, texts)
             require_kept_dimensions(self._ledger, model, vector)
-            return Meaning(vector, embedder.calibration)
+            may_be_unread = language_of(query.text) != ENGLISH and embedder.is_english_only
+            return Meaning(vector, of_parts, embedder.calibration, may_be_unread)
         except StoreError:
             raise  # The model is well, and the next query can use it.
         except Exception as error:

@@ -12,48 +12,62 @@ The root keeps scores on a scale where a rule's weight of 1.5 or 0.5 means what 
 
 Weights = Mapping[str, Mapping[str, float]]
 REPOSITORY = "repository"
+STRETCH = "stretch"
 
 # What each signal is worth, in log odds of being evidence. `pinpack eval tune` fits and prints these.
-# A record can be evidence in two ways, whose odds add up: it says the thing, or it is part of a discussion of it.
-# A file or a commit of a repository has the third set of weights instead.
+# A record can be evidence in three ways, whose odds add up: it says the thing, it is part of a discussion of it, or it
+# stands in the stretch of a long meeting that deals with it. A repository's files and commits have the last set.
 WEIGHTS: Weights = {
     "statement": {
-        "base": -3.45,
-        "words": 2.68,
-        "meaning": -1.68,
-        "meaning_root": 6.12,
+        "base": -2.05,
+        "words": 2.81,
+        "meaning": -1.59,
+        "meaning_root": 6.32,
         "identifier": 6.0,
-        "named_author": 3.34,
-        "named_date": 2.0,
-        "length": 0.4,
-        "long": -0.52,
-        "first_person": 0.7,
-        "tells_time": 0.5,
+        "named_author": 3.25,
+        "named_date": 1.98,
+        "length": 0.51,
+        "long": -0.6,
+        "first_person": 0.41,
+        "tells_time": 0.4,
         "routine": -2.0,
-        "answers_when": 1.71,
-        "after_hit": -0.16,
-        "after_stronger_hit": 0.56,
-        "after_question": 0.2,
+        "answers_when": 1.65,
+        "after_hit": -0.11,
+        "after_stronger_hit": 0.54,
+        "after_question": 0.17,
         "two_after_hit": 0.15,
-        "before_hit": 0.15,
-        "burst_best": 0.46,
+        "before_hit": 0.18,
+        "burst_best": 0.33,
+        "title_words": 0.61,
+        "leads_part": 1.5,
     },
     "discussion": {
-        "base": 3.45,
-        "named_author": -1.02,
-        "named_date": -0.26,
-        "length": -0.47,
-        "long": -1.15,
+        "base": 4.14,
+        "named_author": -0.96,
+        "named_date": -0.53,
+        "length": -0.51,
+        "long": -0.46,
         "routine": -2.0,
-        "alone": -4.67,
-        "burst_size": -1.76,
-        "burst_best": -1.15,
-        "burst_total": 1.31,
-        "burst_words": 3.46,
+        "alone": -4.45,
+        "burst_size": -1.65,
+        "burst_best": -1.02,
+        "burst_total": 1.11,
+        "burst_words": 3.73,
+        "long_burst": -1.85,
+    },
+    "stretch": {
+        "base": -3.08,
+        "stretch": 4.22,
+        "length": -0.08,
+        "long": -0.11,
+        "long_burst": 6.3,
+        "alone": -1.29,
+        "routine": -2.0,
     },
     REPOSITORY: {
         "words": 1.76,
         "meaning": 6.05,
+        "leads_part": 2.0,
         "phrase": 0.54,
         "defines": 1.33,
         "name_words": 0.71,
@@ -93,6 +107,8 @@ class RankingConfig(Struct, frozen=True):
     weights: Weights = field(default_factory=lambda: WEIGHTS)
     reads_authors: bool = True
     reads_dates: bool = True
+    reads_parts: bool = True
+    takes_second_hop: bool = True
     least_best_cosine: float = 0.33
     """Below this a query is off topic, unless its words match. docs/evaluation.md shows what the three cuts cost."""
     least_strength: float = 0.15

@@ -163,6 +163,11 @@ class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls, SpaceCalls):
                     f"{self._caller.name} is a caller of the default space. Use store.space(name).acting_as(caller), "
                     "or a key that was made in that space."
                 )
+        if create and name == DEFAULT_SPACE:
+            raise InvalidInput(
+                f"The space {name!r} is the store itself, and reaches all the others. "
+                "Give a tenant another name; for the store itself, name no space."
+            )
         try:
             backend = self._backend.in_space(name)
         except NotFound:

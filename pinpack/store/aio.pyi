@@ -243,6 +243,7 @@ class AsyncStore:
         exclude_kinds: Names = None,
         exclude_sources: Names = None,
         where: Where = None,
+        timezone: str | None = None,
     ) -> list[Item]:
         """The best chunk of each of the best records, best first."""
 
@@ -279,6 +280,7 @@ class AsyncStore:
         max_bytes: int | None = None,
         where: Where = None,
         show_metadata: Names = None,
+        timezone: str | None = None,
     ) -> Pack:
         """Pin every record from `min_seq` on, and fill the rest of `budget` with what bears on `query`.
 
@@ -286,6 +288,7 @@ class AsyncStore:
         pass the filters, and with no filter there is none.
         With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown. In a
         `conversation` the store remembers that id, and pins what is new without a `min_seq`.
+        `timezone`, such as "Europe/Berlin", says when the query's days begin. By default that is in UTC.
         """
 
     async def get(

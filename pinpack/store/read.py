@@ -66,6 +66,7 @@ class ReadingCalls(Handle):
         exclude_kinds: Names = None,
         exclude_sources: Names = None,
         where: Where = None,
+        timezone: str | None = None,
     ) -> list[Item]:
         """The best chunk of each of the best records, best first."""
         keywords = {"limit": limit, "explain": explain, **given_arguments()}
@@ -105,6 +106,7 @@ class ReadingCalls(Handle):
         max_bytes: int | None = None,
         where: Where = None,
         show_metadata: Names = None,
+        timezone: str | None = None,
     ) -> Pack:
         """Pin every record from `min_seq` on, and fill the rest of `budget` with what bears on `query`.
 
@@ -112,6 +114,7 @@ class ReadingCalls(Handle):
         pass the filters, and with no filter there is none.
         With `after`, an earlier pack's id, the pack holds only what that chain of packs has not shown. In a
         `conversation` the store remembers that id, and pins what is new without a `min_seq`.
+        `timezone`, such as "Europe/Berlin", says when the query's days begin. By default that is in UTC.
         """
         # The parameters are the request's fields, and are handed on as a whole.
         keywords = {"query": query, "budget": budget, "overflow": overflow, **given_arguments()}

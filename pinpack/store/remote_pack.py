@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 from pinpack.backends.operations import Arguments, Call, Send
 from pinpack.core.defaults import DEFAULT_BUDGET
@@ -10,8 +11,12 @@ from pinpack.packer.pack import Pack
 from pinpack.packing.fitting import fitted
 from pinpack.packing.request import MAX_BUDGET, request_from
 
-# The idempotency key of each conversation's call that has had no answer, by the store, the caller and the name.
-_unanswered: dict[tuple[str, ...], str] = {}
+if TYPE_CHECKING:
+    from pinpack.backends.http import HttpBackend
+    from pinpack.store.operation import Handle
+
+# The idempotency key of each conversation's call that has had no answer, by the credentials and the name.
+_unanswered: dict[tuple[bytes, str], str] = {}
 
 
 def send_pack(call: Call, send: Send) -> Pack:
@@ -19,7 +24,8 @@ def send_pack(call: Call, send: Send) -> Pack:
     name = call.arguments.get("conversation")
     if name is None or call.arguments.get("idempotency_key"):
         return _fitted_pack(call, send)
-    conversation = repr(call.handle), str(name)
+    backend = cast("HttpBackend", cast("Handle", call.handle)._backend)
+    conversation = backend.credentials, str(name)
     key = _unanswered.setdefault(conversation, secrets.token_hex(16))
     pack = _fitted_pack(replace(call, arguments={**call.arguments, "idempotency_key": key}), send)
     _unanswered.pop(conversation, None)

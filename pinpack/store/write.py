@@ -1,6 +1,6 @@
 """The calls that add to a store, and the one that erases from it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,6 +8,7 @@ from typing import Any
 
 from pinpack.backends.operations import Call, Send
 from pinpack.core.errors import InvalidInput, NotFound, unknown_key
+from pinpack.core.fields import MAX_VALUE_BYTES, check_json
 from pinpack.core.links import REPLACES
 from pinpack.core.records import Entry, Receipt, plain_fields_of
 from pinpack.core.reserved_keys import scratch_key
@@ -28,8 +29,20 @@ def _send_scratch(call: Call, send: Send) -> Any:
     return send(call.arguments)
 
 
+def _send_records(call: Call, send: Send) -> Any:
+    """The same for the JSON of records. The server finds whatever else is wrong with them."""
+    records = call.arguments.get("records", [call.arguments])
+    if isinstance(records, Iterator):
+        records = list(records)
+        call = replace(call, arguments={"records": records})
+    for record in records if isinstance(records, list | tuple) else ():
+        for field in ("metadata", "value") if isinstance(record, Mapping) else ():
+            check_json(record.get(field), field, MAX_VALUE_BYTES)
+    return send(call.arguments)
+
+
 class WritingCalls(ReadingCalls):
-    @operation("write", writes=True, defines_record=True)
+    @operation("write", writes=True, defines_record=True, sender=_send_records)
     def write(
         self,
         text: str | None = None,
@@ -64,7 +77,7 @@ class WritingCalls(ReadingCalls):
         draft = draft_from(given_arguments())
         return self._append([chunk_draft(draft)])[0]
 
-    @operation("write", writes=True, runs_of=runs_of_batch)
+    @operation("write", writes=True, runs_of=runs_of_batch, sender=_send_records)
     def write_many(self, records: Iterable[Mapping[str, Any]]) -> list[Receipt]:
         """Store all of the records, or none. Each has `text` and any of `write`'s keywords."""
         if isinstance(records, str | Mapping) or not isinstance(records, Iterable):

@@ -136,3 +136,39 @@ def test_a_graph_remembers_across_threads(memory):
     graph = StateGraph(State).add_node(remember).add_edge(START, "remember").compile(store=memory)
     assert asyncio.run(graph.ainvoke({"said": "I like tea"}))["known"] == []
     assert asyncio.run(graph.ainvoke({"said": "What do I like?"}))["known"] == ["I like tea"]
+
+
+def test_a_search_stays_in_a_namespace_that_is_named_like_a_source(store):
+    from pinpack.adapters.langgraph import PinpackStore
+
+    ours, theirs = PinpackStore(store, source="memories"), PinpackStore(store, source="other")
+    ours.put(("memories", "bob"), "k", {"text": "no meat"})
+    theirs.put(("memories", "eve"), "k", {"text": "no meat"})
+    assert ours.search(("bob",), query="meat") == ours.search(("eve",), query="meat") == []
+
+
+def test_a_read_never_makes_the_reader_an_items_author(store, monkeypatch):
+    from pinpack.adapters.langgraph import PinpackStore
+
+    ann, bob = (PinpackStore(store.acting_as(name)) for name in ("ann", "bob"))
+    ann.put(("notes",), "k", {"text": "Ann's own"}, ttl=60)
+    later = times.now() + timedelta(minutes=30)
+    monkeypatch.setattr(times, "now", lambda: later)
+    for reader in (bob, PinpackStore(store)):
+        assert reader.get(("notes",), "k")
+    assert store.forget(author="ann") == 2
+    assert bob.get(("notes",), "k") is None
+
+
+def test_deleting_what_another_has_just_deleted_does_nothing(store, memory, monkeypatch):
+    memory.put(("notes",), "k", {"text": "Soon gone"})
+    current = memory._current
+
+    def overtaken(key):
+        record = current(key)
+        store.retire(key)
+        return record
+
+    monkeypatch.setattr(memory, "_current", overtaken)
+    memory.delete(("notes",), "k")
+    assert memory.search(("notes",)) == []

@@ -59,8 +59,7 @@ def test_a_lost_reply_skips_nothing(store):
     assert news(store) == []
 
 
-@pytest.mark.parametrize("retry_seconds", [0, 15])
-def test_a_client_whose_reply_is_lost_gets_it_with_its_next_try_or_call(store, monkeypatch, retry_seconds):
+def lose_the_next_reply(monkeypatch):
     post = httpx.Client.post
 
     def losing_the_reply(*arguments, **options):
@@ -68,10 +67,28 @@ def test_a_client_whose_reply_is_lost_gets_it_with_its_next_try_or_call(store, m
         post(*arguments, **options)
         raise httpx.ReadError("cut")
 
+    monkeypatch.setattr(httpx.Client, "post", losing_the_reply)
+
+
+def test_a_lost_reply_is_not_made_up_for_by_another_keys_call(store, monkeypatch):
+    ann, bob = (store.create_key(name).secret for name in ("ann", "bob"))
+    with served(store) as url, pinpack.open(url, api_key=ann, retry_seconds=0) as remote:
+        news(remote)
+        store.write("One.", key="one")
+        lose_the_next_reply(monkeypatch)
+        with pytest.raises(pinpack.StoreError):
+            news(remote)
+        with pinpack.open(url, api_key=bob) as other:
+            news(other)
+        assert news(remote) == ["one"]
+
+
+@pytest.mark.parametrize("retry_seconds", [0, 15])
+def test_a_client_whose_reply_is_lost_gets_it_with_its_next_try_or_call(store, monkeypatch, retry_seconds):
     with served(store) as url, pinpack.open(url, retry_seconds=retry_seconds) as remote:
         news(remote)
         store.write("One.", key="one")
-        monkeypatch.setattr(httpx.Client, "post", losing_the_reply)
+        lose_the_next_reply(monkeypatch)
         if not retry_seconds:
             with pytest.raises(pinpack.StoreError):
                 news(remote)

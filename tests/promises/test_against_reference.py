@@ -26,7 +26,9 @@ def test_the_store_does_what_the_model_does(store, monkeypatch, tmp_path, seed):
 
 @pytest.mark.parametrize(("store", "steps"), [("folder", 40), ("postgres", 15)], indirect=["store"])
 def test_spaces_with_the_same_keys_agents_and_groups_do_what_their_models_do(store, steps, monkeypatch, tmp_path):
-    games = [Game(store.space(name), random.Random(name)) for name in ("default", "acme", "ACME")]
+    games = [
+        Game(store.space(name, create=name != "default"), random.Random(name)) for name in ("default", "acme", "ACME")
+    ]
     turns = [moves_of(game, put(tmp_path / str(number), {"a": ""}), steps) for number, game in enumerate(games)]
     for _ in range(steps):
         for game, moves in zip(games, turns, strict=True):

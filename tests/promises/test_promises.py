@@ -232,7 +232,7 @@ def test_durable(tmp_path, seed, space):
         import itertools, sys, pinpack
         from pinpack.retrieval.index import worker
         worker._FLUSH_SECONDS = 0.05  # So that the kill can also fall on a flush.
-        store = pinpack.open(sys.argv[1]).space(sys.argv[3])
+        store = pinpack.open(sys.argv[1]).space(sys.argv[3], create=sys.argv[3] != "default")
         for number in itertools.count():
             word = f"w{sys.argv[2]}x{number}"
             pair = [{"text": f"note {word}", "key": word}, {"text": f"latest is {word}", "key": "latest"}]
@@ -259,4 +259,4 @@ def test_durable(tmp_path, seed, space):
         recovered, folder = store.pack("note latest").text, store._local.folder
     shutil.rmtree(folder / "index")
     with pinpack.open(tmp_path) as store:
-        assert store.space(space).pack("note latest").text == recovered
+        assert store.space(space, create=False).pack("note latest").text == recovered

@@ -273,3 +273,17 @@ def test_replicas_embed_side_by_side_and_nothing_twice(postgres_url, tmp_path, m
         one.write_many({"text": f"Invoice {number} was paid."} for number in range(100))
         one.wait()
     assert len(embedded) == len(set(embedded)) == 100
+
+
+def test_second_hops_parts_and_local_days_give_the_embedded_results(recalls, store):
+    store.write_many({"text": f"Watered plant {n}.", "time": f"2025-07-01T{n % 24:02}:30Z"} for n in range(60))
+    store.write("The lead of the Heron project is Tove Aas, of Fjord Labs.", time="2025-06-30T19:15-07:00")
+    store.write("A geologist.", title="Tove Aas", time="2025-01-01")
+    store.write("Fjord Labs rents a barn.", time="2025-01-02")
+    publish(store)
+    assert store.pack("Where does the lead of the Heron project live?").text.count("linked to") == 2
+    assert "barn" in store.pack("Who watered the plants? Who rents a barn?").text
+    assert "Heron" in store.pack("What happened on 30 June 2025?").text
+    store.pack("What are the latest events of 30 June 2025?", timezone="-02:00")
+    assert len(recalls) == 4
+    assert not has_catalog(store)

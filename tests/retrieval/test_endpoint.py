@@ -31,6 +31,7 @@ class Endpoint(ThreadingHTTPServer):
         self.embedded = []
         self.released = threading.Event()
         self.retry_after = "0"
+        self.complaint = "Refused"
 
     def status(self, texts):
         """The status to answer with. None leaves the request unanswered."""
@@ -48,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         if status is None:
             self.server.released.wait(10)
             return
-        answer = {"data": self.embed(body)} if status == 200 else {"error": f"Refused, with {KEY}"}
+        answer = {"data": self.embed(body)} if status == 200 else {"error": f"{self.server.complaint}, with {KEY}"}
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
         self.send_header("Retry-After", self.server.retry_after)
@@ -147,8 +148,48 @@ def test_a_silent_server_is_given_up(server, monkeypatch):
         load_embedder("openai:mini").embed_query("rain")
 
 
-def test_what_is_too_large_for_the_server_is_split_and_cut(server, remote):
-    server.status = lambda texts: 413 if len(texts) > 2 or max(map(len, texts)) > 300 else 200
+def test_an_index_of_zero_may_be_left_out(server, remote):
+    expected = remote.embed_documents(["rain", "snow"])
+    server.spoil = lambda data: [{name: value for name, value in item.items() if value != 0} for item in data]
+    assert np.array_equal(remote.embed_documents(["rain", "snow"]), expected)
+
+
+@pytest.mark.parametrize("status", [400, 403, 500])
+def test_a_text_that_is_always_refused_is_reported_and_passed_over(server, tmp_path, caplog, status):
+    server.status = lambda texts: status if any("cursed" in text for text in texts) else 200
+    with pinpack.open(tmp_path / "store", model="openai:mini") as store:
+        store.write_many([{"key": "odd", "text": "The cursed ledger."}, *RECORDS[:3]])
+        store.wait()
+        assert "can't embed a chunk" in caplog.text
+        assert keys(store.search(QUESTION))[0] == "doctor"
+        assert keys(store.search("ledger"))[0] == "odd"
+        [finding] = store.doctor().findings
+        assert (finding.problem, finding.remedy) == (
+            "Chunks that the model could not embed: 1, in odd.",
+            "The model still refuses 1. Their words find them.",
+        )
+        server.status = lambda texts: 200
+        assert store.doctor().healthy
+        assert not store.doctor().findings
+
+
+@pytest.mark.parametrize(("status", "only_for"), [(429, "train"), (503, "train"), (500, "")])
+def test_nothing_is_passed_over_for_the_servers_own_trouble(server, tmp_path, status, only_for):
+    with pinpack.open(tmp_path / "store", model="openai:mini") as store:
+        store.check_model()
+        server.status = lambda texts: status if any(only_for in text for text in texts) else 200
+        store.write_many(RECORDS[:3])
+        with pytest.raises(pinpack.ModelError, match=f"status {status}"):
+            store.wait()
+        server.status = lambda texts: 200
+        store.wait()
+        assert not store.doctor().findings
+
+
+@pytest.mark.parametrize(("status", "complaint"), [(413, "No"), (500, "input is too large to process")])
+def test_what_is_too_large_for_the_server_is_split_and_cut(server, remote, status, complaint):
+    server.complaint = complaint
+    server.status = lambda texts: status if len(texts) > 2 or max(map(len, texts)) > 300 else 200
     server.embedded.clear()
     assert len(remote.embed_documents(["a", "b", "c", "long " * 200, "d"])) == 5
     assert server.embedded == ["a", "b", "c", "long " * 50, "d"]

@@ -1,13 +1,12 @@
 """What ranks first, what stays out, and the account that `explain` gives of it."""
 
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from pinpack.evals.tuning.fit import example_of, fit
 from pinpack.packer.pack import Candidate
-from pinpack.retrieval.text.query_dates import named_periods
 from tests.support.builders import keys
 
 START = datetime(2024, 3, 1, 9, tzinfo=UTC)
@@ -45,24 +44,6 @@ def test_a_quiet_author_and_a_named_day_are_found_among_many_better_matches(stor
     store.wait()
     assert "zed" in keys(store.search("What did Zed say about the gateway deploy?"))
     assert "day" in keys(store.pack("What happened on 2 March 2024?", budget=300).items)
-
-
-@pytest.mark.parametrize(
-    ("query", "first", "last"),
-    [
-        ("on 8 May, 2023", "2023-05-08", "2023-05-08"),
-        ("May 8th", "2024-05-08", "2024-05-08"),
-        ("at 2024-02-29", "2024-02-29", "2024-02-29"),
-        ("in February", "2024-02-01", "2024-02-29"),
-        ("during 2022", "2022-01-01", "2022-12-31"),
-        ("yesterday", "2024-06-09", "2024-06-09"),
-        ("we may use port 2048", None, None),
-        ("31 February 2024 1999-13-01", "2024-02-01", "2024-02-29"),
-    ],
-)
-def test_dates_in_a_query(query, first, last):
-    periods, _ = named_periods(query, date(2024, 6, 10), range(2024, 2025))
-    assert [tuple(map(str, period)) for period in periods] == ([(first, last)] if first else [])
 
 
 def test_of_two_near_equal_statements_the_newer_is_first(store):

@@ -221,3 +221,17 @@ def test_the_command_line_writes_lists_and_retires(store):
     assert "c/1" not in run("list")
     with pytest.raises(pinpack.InvalidInput, match="--where is not JSON"):
         run("search", "x", "--where", "seats=3")
+
+
+@pytest.mark.parametrize("store", ["folder", "http"], indirect=True)
+def test_what_json_would_change_is_refused_by_a_client_too(store):
+    with pytest.raises(pinpack.InvalidInput, match="would not come back"):
+        store.write(value={1: 2})
+    with pytest.raises(pinpack.InvalidInput, match="would not come back"):
+        store.write_many(record for record in [{"text": "A text.", "metadata": {"pair": (1, 2)}}])
+
+
+def test_true_is_not_one_inside_a_list_or_an_object(store):
+    store.write("A text.", metadata={"flags": [True], "inner": {"on": True}})
+    for where, count in (({"flags": [1]}, 0), ({"inner": {"on": 1}}, 0), ({"flags": [True]}, 1)):
+        assert len(store.list_records(where=where).records) == count

@@ -68,7 +68,7 @@ def test_spaces_are_made_listed_and_dropped(store):
     assert made[0] == made[3]
     assert names(store) == ["a", "b", "c"]
     assert store.list_spaces(after="a", limit=1) == [made[0]]
-    assert store.space("default").whoami().space == "default"
+    assert store.space("default", create=False).whoami().space == "default"
 
     old = store.space("b")
     old.write("Text.")
@@ -83,7 +83,7 @@ def test_spaces_are_made_listed_and_dropped(store):
 @pytest.mark.every_backend
 @pytest.mark.parametrize("name", ["", " a", "a\nb", "x" * 201, 7, "default"])
 def test_a_bad_name_is_refused(store, name):
-    for call in (store.create_space, store.drop_space):
+    for call in (store.create_space, store.drop_space, store.space):
         with pytest.raises(pinpack.InvalidInput):
             call(name)
     assert names(store) == []
@@ -365,3 +365,8 @@ def test_an_async_store_has_spaces(store):
         return await acme.acting_as("ann").write("Text.")
 
     assert asyncio.run(write()).seq == store.space("acme").position().head_seq == 1
+
+
+def test_an_empty_variable_names_no_space(cli, monkeypatch):
+    monkeypatch.setenv("PINPACK_SPACE", "")
+    assert "PINPACK_SPACE is set, and empty" in cli("write", "Of a tenant.", status=1).stderr

@@ -48,7 +48,7 @@ def _entry(turns: Sequence[Record]) -> str:
         return ""
 
     last = turns[-1]
-    lines = [f"== {shown_title(last.title or 'session')} · {shown_name(last.author)} · {last.time.date()}"]
+    lines = [f"== {shown_title(last.title or 'session')} · {shown_name(last.author)} · {last.day}"]
     if requests:
         lines.append(f"Asked: {requests[0]}")
         lines += [f"Later: {request}" for request in requests[1:][-_LAST_REQUESTS:]]

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pinpack
 from pinpack.backends.postgres import SCHEMES
+from pinpack.core.defaults import DEFAULT_SPACE
 from pinpack.core.errors import InvalidInput
 from pinpack.evals.coordination.attacks import BOARD, RULES, WRITES_PER_MINUTE
 from pinpack.evals.coordination.calls import versions_after
@@ -54,12 +55,13 @@ def prepare(store: Store, plan: Plan, location: str, workspace: Path) -> dict[st
     if store.position().head_seq or store.list_keys() or store.list_spaces():
         raise InvalidInput("That store is not empty, and the evaluation would fill it with noise. Name a new one.")
     plans = plan.of_spaces()
-    keys = [_prepare_space(store.space(name), space_plan) for name, space_plan in plans.items()]
+    spaces = {name: store.space(name, create=name != DEFAULT_SPACE) for name in plans}
+    keys = [_prepare_space(spaces[name], space_plan) for name, space_plan in plans.items()]
     sites = {}
     for number, (name, space_plan) in enumerate(plans.items()):
         folder = workspace / name
         folder.mkdir()
-        space_id = store.space(name)._backend.local.space.id
+        space_id = spaces[name]._backend.local.space.id
         sites[name] = Site(space_plan, location, str(folder), [], keys[number], space_id, foreign_keys=keys[number - 1])
     return sites
 

@@ -16,10 +16,12 @@ Floats = NDArray[np.float64]
 _GENERAL_WAYS = {title: way for title, way in WEIGHTS.items() if title != REPOSITORY}
 _GENERAL_SIGNALS = sorted({name for way in _GENERAL_WAYS.values() for name in way})
 _REPOSITORY_SIGNALS = list(WEIGHTS[REPOSITORY])
-# No set asks for a bare identifier or has a tool's output, so these weights are set by hand, and tests hold them.
-_GENERAL_BY_HAND = {"identifier", "routine"}
+# No set asks for a bare identifier or has a tool's output, and few ask two unrelated things at once. So these weights
+# are set by hand, and tests hold them.
+_GENERAL_BY_HAND = {"identifier", "routine", "leads_part"}
 # Labelled questions ask for code. They seldom name a path, a release or an author, or want a commit or a changelog.
 _REPOSITORY_BY_HAND = {
+    "leads_part",
     "named_path",
     "frame_file",
     "frame_line",
@@ -38,10 +40,11 @@ _REPOSITORY_BY_HAND = {
     "is_example",
     "is_configuration",
 }
-# The fit starts from a guess that keeps the two ways apart. The weights in force would leak a held-out fold.
+# The fit starts from a guess that keeps the ways apart. The weights in force would leak a held-out fold.
 _START = {
     "statement": {"base": -3.0, "words": 2.0, "meaning": 5.0, "named_author": 3.0},
-    "discussion": {"base": 3.0, "burst_total": 0.5, "burst_size": -1.0, "alone": -3.0},
+    "discussion": {"base": 3.0, "burst_total": 0.5, "burst_size": -1.0, "alone": -3.0, "long_burst": -2.0},
+    "stretch": {"base": -3.0, "stretch": 4.0, "long_burst": 2.0, "alone": -2.0},
 }
 _SHRINKAGE = 3e-4
 # A repository gives tens of questions where a set gives hundreds, and some roles are never right in them.
@@ -68,7 +71,9 @@ def example_of(
     places = [place for place, candidate in enumerate(candidates) if candidate.signals.get("in_repository")]
     chunks = [candidates[place] for place in places]
     keys_in_repository = {chunk.key for chunk in chunks}
-    best = {candidate.key: candidate for candidate in reversed(candidates) if candidate.key not in keys_in_repository}
+    # A candidate that only a link led to has no signals.
+    general = [each for each in candidates if each.signals and each.key not in keys_in_repository]
+    best = {candidate.key: candidate for candidate in reversed(general)}
     targets = [np.flatnonzero([chunk.key == key for chunk in chunks]) for key in sorted(evidence)]
     targets += [np.flatnonzero(np.isin(places, group)) for group in right_chunks]
     return Example(

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from pinpack.core.errors import InvalidInput
-from pinpack.core.times import from_micros, parse_time
+from pinpack.core.times import from_micros, parse_local_time
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.decoding import has_byte_order_mark, normalise, wide_encoding
@@ -205,7 +205,7 @@ def moment(value: Any) -> datetime | None:
     try:
         if _EPOCH_COUNT.fullmatch(str(value)):
             return _from_epoch_count(str(value))
-        return parse_time(value, "time")
+        return parse_local_time(value, "time")
     except (InvalidInput, ValueError, OverflowError):
         return None
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pinpack.core.normal_forms import normalised
 from pinpack.core.records import Draft, Span
-from pinpack.core.times import now, parse_time
+from pinpack.core.times import now, parse_local_time
 from pinpack.core.validation import MAX_TEXT_CHARS, encodable, one_line
 from pinpack.ingest.formats.protocol import SourceFile
 
@@ -131,7 +131,7 @@ def believable_time(moment: date | None) -> datetime | None:
     """The time, unless it comes from an unset clock or a template, or lies in the future."""
     if moment is None or not _FIRST_YEAR <= moment.year <= now().year + 1:
         return None
-    time = parse_time(moment, "The document's date")
+    time = parse_local_time(moment, "The document's date")
     if time in _TEMPLATE_TIMES or time >= now() + timedelta(days=1):
         return None
     return time

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
@@ -16,8 +16,8 @@ from pinpack.core.hashing import digest
 from pinpack.core.links import CHANGES, IS, definition_link, file_names
 from pinpack.core.records import Draft, Link
 from pinpack.core.source_code import is_program
-from pinpack.core.times import from_micros
 from pinpack.core.validation import one_line
+from pinpack.core.zones import in_zone, zone_named
 from pinpack.ingest.formats.decoding import decode, is_binary
 from pinpack.ingest.formats.protocol import Part, Skipped, Unreadable
 from pinpack.ingest.prepare.secret_patterns import SECRET_FILE, find_secrets
@@ -26,8 +26,8 @@ from pinpack.ingest.sources.protocol import Content, Item, Omissions, Problem, R
 
 # Each commit begins with an empty field, which no path can be. Its hash, author, time and message follow, and then two
 # fields for each file: its modes and blobs, and its path.
-_FORMAT = "--format=%x00%H%x00%aN%x00%at%x00%B"
-_LOG = ("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", _FORMAT)
+_FORMAT = "--format=%x00%H%x00%aN%x00%ad%x00%B"
+_LOG = ("log", "-z", "--raw", "--no-abbrev", "--no-renames", "--no-show-signature", "--date=raw", _FORMAT)
 _REGULAR_FILE_MODE = "100"
 _SHOWN_FILES = 12
 _MOST_LINKED_FILES = 200
@@ -133,14 +133,14 @@ class Repository:
             next(fields, None)  # The empty field before the first commit.
             for commit_hash in fields:
                 author = decode(next(fields), "utf-8")
-                seconds = min(int(next(fields) or 0), _LATEST_SECONDS)
+                time = _time_of(next(fields).decode())
                 message = decode(next(fields), "utf-8")
                 # This also takes the empty field before the next commit.
                 changes = [_change(blobs, next(fields)) for blobs in takewhile(bool, fields)]
                 yield Commit(
                     hash=commit_hash.decode(),
                     author=one_line(author),
-                    time=from_micros(seconds * 1_000_000),
+                    time=time,
                     message=message.strip(),
                     changes=tuple(changes),
                 )
@@ -247,6 +247,12 @@ class Repository:
             if not name.startswith("GIT_") or name.startswith(("GIT_CONFIG", "GIT_EXEC_PATH")):
                 environment[name] = value
         return environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_CEILING_DIRECTORIES": str(self.root.parent)}
+
+
+def _time_of(raw_date: str) -> datetime:
+    """Git gives seconds since 1970, and the offset of the author's clock. It gives neither for a broken date."""
+    seconds, _, offset = raw_date.partition(" ")
+    return in_zone(zone_named(offset) or UTC, min(int(seconds or 0), _LATEST_SECONDS) * 1_000_000)
 
 
 def _change(modes_and_blobs: bytes, path: bytes) -> Change:

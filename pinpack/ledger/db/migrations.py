@@ -221,6 +221,7 @@ MIGRATIONS = (
     """,
     # records:
     #   metadata, value    JSON, or NULL. See `core/fields.py`.
+    #   utc_offset         By how many minutes the writer's clock was ahead of UTC.
     # spaces: the other spaces of the store. Only the default space has any. See `ledger/spaces.py`.
     #   id                 Random. It names the space's folder or schema.
     #   name               NULL once the space is dropped, until its files are gone too.
@@ -229,6 +230,7 @@ MIGRATIONS = (
     """
     ALTER TABLE records ADD COLUMN metadata TEXT;
     ALTER TABLE records ADD COLUMN value TEXT;
+    ALTER TABLE records ADD COLUMN utc_offset BIGINT NOT NULL DEFAULT 0;
     CREATE TABLE spaces (id TEXT PRIMARY KEY, name TEXT UNIQUE, created BIGINT NOT NULL);
     CREATE TABLE key_spaces (hash BLOB PRIMARY KEY, space TEXT NOT NULL)
     """,

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -29,6 +29,9 @@ T = TypeVar("T")
 _POOLED_CONNECTIONS = 8
 _POOL_WAIT_SECONDS = 0.02
 """About what a new connection costs, so waiting longer for a pooled one gains nothing."""
+_FEW_EXTRA_CONNECTIONS = 4
+_CROWDED_WAIT_SECONDS = 1.0
+"""With that many extra connections open, a caller waits this long for a pooled one, so that a burst takes turns."""
 _POOL_RECONNECT_SECONDS = 5
 # Keepalives free the sessions of a machine that has vanished, and with them their snapshots.
 _SETTINGS = {"connect_timeout": "5", "keepalives_idle": "10", "keepalives_interval": "5", "keepalives_count": "3"}
@@ -151,7 +154,7 @@ def _start_thread(work: Callable[[], None]) -> bool:
 
 
 class Connections:
-    """A pool that never keeps a caller waiting.
+    """A pool that never keeps a caller waiting for long.
 
     The pool connects in the background, and tells a caller only that time ran out. So when it has no live connection
     at hand, the caller makes one for itself. That reports at once why the server can't be reached, and lets any number
@@ -170,6 +173,7 @@ class Connections:
         self._settings |= {"autocommit": True, "application_name": name}
         self._pool: ConnectionPool[Connection] | None = None
         self._lock = threading.Lock()
+        self._extra_places = threading.BoundedSemaphore(_FEW_EXTRA_CONNECTIONS)
         self._observer = Observer(self._connect_to_observe)
         self._heartbeats = _Heartbeats()
         self._silent_at = 0.0
@@ -180,20 +184,20 @@ class Connections:
     def begin(self, statement: bytes) -> Iterator[Connection]:
         """A connection on which `statement` has run. What the block leaves uncommitted is rolled back."""
         pool = self._open_pool()
-        pooled = self._begin_pooled(pool, statement)
-        connection = pooled or Connection.connect(**self._settings)
-        try:
+        with ExitStack() as stack:
+            pooled = self._begin_pooled(pool, statement, _POOL_WAIT_SECONDS)
+            if pooled is None and self._extra_places.acquire(blocking=False):
+                stack.callback(self._extra_places.release)
+            elif pooled is None:
+                pooled = self._begin_pooled(pool, statement, _CROWDED_WAIT_SECONDS)
+            connection = pooled or Connection.connect(**self._settings)
+            stack.callback(partial(pool.putconn, connection) if pooled else connection.close)
+            stack.callback(self._note_failure, connection)
+            stack.callback(connection.end_transaction)
             if pooled is None:
                 self._configure(connection)
                 connection.execute(statement, prepare=False)
             yield connection
-        finally:
-            connection.end_transaction()
-            self._note_failure(connection)
-            if pooled:
-                pool.putconn(connection)
-            else:
-                connection.close()
 
     def heartbeat(self, connection: Connection) -> AbstractContextManager[None]:
         """Show those who wait for the connection's locks that this process is alive, though it may be computing."""
@@ -206,9 +210,11 @@ class Connections:
         if self._pool is not None:
             self._pool.close()
 
-    def _begin_pooled(self, pool: "ConnectionPool[Connection]", statement: bytes) -> Connection | None:
+    def _begin_pooled(
+        self, pool: "ConnectionPool[Connection]", statement: bytes, wait_seconds: float
+    ) -> Connection | None:
         try:
-            connection = pool.getconn(_POOL_WAIT_SECONDS)
+            connection = pool.getconn(wait_seconds)
         except (PoolTimeout, PoolClosed):
             log.debug("No pooled connection to PostgreSQL is free, so another is made.")
             return None

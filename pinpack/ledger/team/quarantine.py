@@ -45,7 +45,7 @@ def take_for_approval(appender: Appender, seq: int, now_micros: int) -> Draft:
         kind=record.kind,
         source=record.source,
         author=record.author,
-        time=record.time,
+        time=record.local_time,
         readers=record.readers,
         valid_until=record.valid_until,
         standing=False,

@@ -17,7 +17,7 @@ from pinpack.retrieval.cluster.tags import tag_of
 from pinpack.retrieval.query import Query
 from pinpack.retrieval.visibility.columns import Ints
 from pinpack.retrieval.visibility.reading_order import SLOW_KINDS, longest_pause
-from pinpack.retrieval.visibility.view import Focus, TimeSpan, View
+from pinpack.retrieval.visibility.view import Focus, Test, TimeSpan, View
 
 # If too few of the records that were found are visible, this many times as many are looked for.
 GROWTH = 4
@@ -48,7 +48,7 @@ class Loader:
         self._loaded_tags |= new
         self._add(posting.seq for posting in postings_of(self._transaction, new) if posting.gate in self._census.labels)
 
-    def load_first(self, view: View, focus: Focus, count: int | None, *, oldest_first: bool | None) -> None:
+    def load_first(self, counts: Test, focus: Focus, count: int | None, *, oldest_first: bool | None) -> None:
         gates = frozenset(self.gates_in(focus))
         spans = [Span(tag, *times) for tag, times in product(self._tags_for(focus, gates), self.times_in(focus))]
         limit = count
@@ -57,7 +57,7 @@ class Loader:
             self._add(seq for seqs in found.values() for seq in seqs)
             if limit is None or count is None:
                 return
-            shown = {span: view.shows(self._part.records_at(seqs)).sum() for span, seqs in found.items()}
+            shown = {span: counts(self._part.records_at(seqs)).sum() for span, seqs in found.items()}
             spans = [span for span in spans if len(found[span]) >= limit and shown[span] < count]
             limit *= GROWTH
 

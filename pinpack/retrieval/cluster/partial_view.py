@@ -1,6 +1,6 @@
 """A view of a partial catalog, which answers ranking as the view of the whole catalog would."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -17,7 +17,7 @@ from pinpack.retrieval.index.server import QdrantIndex
 from pinpack.retrieval.index.server_filters import Selection
 from pinpack.retrieval.text.terms import Sparse
 from pinpack.retrieval.visibility.columns import Ints, Mask
-from pinpack.retrieval.visibility.view import Focus, NameKind, TimeSpan, View, years_between
+from pinpack.retrieval.visibility.view import Focus, NameKind, Test, TimeSpan, View, years_between
 
 # A search for all of a tie asks for this many points at first.
 _MOST_AT_FIRST = 2000
@@ -45,7 +45,7 @@ class Searches:
 
     def find(self, query: Sparse | Vector, focus: Focus, limit: int, floor: float | None, exact: bool) -> ScoredPoints:
         """The best points of some more than those that are visible and in focus."""
-        name = tuple(query.items()) if isinstance(query, dict) else None
+        name = tuple(query.items()) if isinstance(query, dict) else query.tobytes()
         request = name, focus, limit, floor, exact
         if request not in self._found:
             among = self._census.selection(self._loader.gates_in(focus))
@@ -61,9 +61,12 @@ class Searches:
     def _with_vectors(self, points: Selection) -> Selection:
         return replace(points, last_point=self.vector_point, later_points=self.early_points)
 
+    def count_having(self, terms: Collection[int]) -> dict[int, int]:
+        self._term_counts |= self._index.count_terms_in(self._corpus, set(terms) - self._term_counts.keys())
+        return {term: self._term_counts[term] for term in terms}
+
     def _weighted(self, query: Sparse) -> Sparse:
-        self._term_counts |= self._index.count_terms_in(self._corpus, query.keys() - self._term_counts.keys())
-        return weighted_by_idf(query, self._count(self._corpus), (self._term_counts[term] for term in query))
+        return weighted_by_idf(query, self._count(self._corpus), self.count_having(query).values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,10 @@ class PartialView(View):
     def years(self) -> range:
         return years_between(self.census.years)
 
+    def count_having(self, index: Index, terms: Collection[int]) -> dict[int, int]:
+        with index_call():
+            return self.searches.count_having(terms)
+
     def authors_called(self, word: str) -> list[str]:
         return self.census.authors_by_word.get(word, [])
 
@@ -96,8 +103,13 @@ class PartialView(View):
     def load_named(self, kind: NameKind, names: Iterable[str]) -> None:
         self.loader.load_tagged(tag_of(kind, name) for name in names)
 
-    def load_first(self, focus: Focus, count: int | None, *, oldest_first: bool | None = None) -> None:
-        self.loader.load_first(self, focus, count, oldest_first=oldest_first)
+    def load_first(
+        self, focus: Focus, count: int | None, *, oldest_first: bool | None = None, passes: Test | None = None
+    ) -> None:
+        def counts(records: Ints) -> Mask:
+            return self.shows(records) & (passes(records) if passes else True)
+
+        self.loader.load_first(counts, focus, count, oldest_first=oldest_first)
 
     def load_around(self, records: Ints) -> None:
         self.loader.load_around(self, records)

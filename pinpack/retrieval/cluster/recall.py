@@ -38,8 +38,8 @@ from pinpack.retrieval.visibility.view import Focus, View
 from pinpack.retrieval.visibility.view_cache import ViewCache
 
 T = TypeVar("T")
-Embed = Callable[[Query, str, str], Meaning | None]
-"""Gives the vector of a query's text by the named model, or None if the search must do without."""
+Embed = Callable[[Query, tuple[str, ...], str], Meaning | None]
+"""Gives the vectors of a query's texts by the named model, or None if the search must do without."""
 
 # A replay lists the points of the records since its snapshot by id. With more than this many, it takes the catalog.
 _MOST_RECORDS_SINCE = 5000
@@ -70,7 +70,7 @@ class ClusterRetrieval:
                 return self._try_recall(query, embed)
         raise StoreError(REBUILT_AGAIN_AND_AGAIN)
 
-    def _try_recall(self, query: Query, embed: Callable[[str, str], Meaning | None]) -> Recall | None:
+    def _try_recall(self, query: Query, embed: Callable[[tuple[str, ...], str], Meaning | None]) -> Recall | None:
         with self._ledger.database.read_transaction() as transaction:
             state = read_state(transaction)
             published = self.publisher.usable(transaction, state)
@@ -137,10 +137,10 @@ class _Search:
         self._loader = Loader(transaction, self._part, self._census, query)
         self._searches = Searches(index, self._census, self._loader)
 
-    def recall(self, embed: Callable[[str, str], Meaning | None]) -> Recall:
+    def recall(self, embed: Callable[[tuple[str, ...], str], Meaning | None]) -> Recall:
         query = self._query
         parsed = parse_in(self._until_complete(lambda view: view), query)
-        meaning = embed(parsed.meaning, self._state.model)
+        meaning = embed(parsed.texts_to_embed, self._state.model)
         if not self._state.has_vectors_of(query.covered_seq, query.urgent_seq):
             meaning = None  # A reindex has changed the model since the query was made.
         covered_seq, urgent_seq = (0, 0) if meaning is None else (query.covered_seq, query.urgent_seq)

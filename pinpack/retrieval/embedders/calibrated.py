@@ -5,6 +5,7 @@ Unrelated texts have a cosine near 0 under the default model, and of 0.7 or more
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -35,6 +36,29 @@ _PROBES = (
     ("effect of interest rates on inflation", "Dearer credit cools demand, and prices rise more slowly a year later."),
     ("Why are my tomato leaves yellow?", "Pale lower foliage usually means that the plant lacks nitrogen. Feed it."),
 )
+# The same in German, Russian and Chinese. A query and its passage share no word, so only a reader can pair them.
+_FOREIGN_PROBES = (
+    (
+        ("Welches Haustier hat er?", "Ich musste noch mit dem Hund spazieren gehen."),
+        ("Wo übernachten wir?", "Das Hotel ist für drei Tage gebucht."),
+        ("Wer hat das Fußballspiel gewonnen?", "Unsere Mannschaft schoss zwei Tore und holte den Pokal."),
+        ("Was gibt es zu essen?", "Heute koche ich Nudeln mit Tomatensoße."),
+    ),
+    (
+        ("Какой у него питомец?", "Мне надо было выгулять собаку."),
+        ("Где мы будем ночевать?", "Гостиница забронирована на три дня."),
+        ("Кто выиграл футбольный матч?", "Наша команда забила два гола и взяла кубок."),
+        ("Что у нас на ужин?", "Сегодня я готовлю макароны с соусом."),
+    ),
+    (
+        ("他养什么宠物", "我刚才出去遛狗了"),
+        ("我们在哪里过夜", "酒店已经订好三天"),
+        ("足球比赛谁赢", "本队攻入两分捧起奖杯"),
+        ("晚饭吃什么", "今天我做番茄面条"),
+    ),
+)
+# A model reads a language if it parts related from unrelated texts there by this share of what it does in English.
+_LEAST_SHARE_OF_GAP = 0.3
 # These are the `mean_cosines` of the default model. A test checks them.
 DEFAULT_COSINES = (0.04, 0.437)
 # The gap between the two means is about 0.1 under e5, so three decimals keep it to 1%, and drop float noise.
@@ -42,11 +66,13 @@ _DECIMALS = 3
 _LEAST_GAP = 0.01
 
 
-def mean_cosines(embed_queries: Embed, embed_documents: Embed) -> tuple[float, float]:
+def mean_cosines(
+    embed_queries: Embed, embed_documents: Embed, probes: Sequence[tuple[str, str]] = _PROBES
+) -> tuple[float, float]:
     """The mean cosine of the probes' unrelated pairs, and that of their related pairs."""
-    queries, passages = zip(*_PROBES, strict=True)
+    queries, passages = zip(*probes, strict=True)
     cosines = np.array(embed_queries(queries), float) @ np.array(embed_documents(passages), float).T
-    is_related = np.eye(len(_PROBES), dtype=bool)
+    is_related = np.eye(len(probes), dtype=bool)
     unrelated = float(cosines[~is_related].mean())
     related = float(cosines[is_related].mean())
     return round(unrelated, _DECIMALS), round(related, _DECIMALS)
@@ -83,6 +109,13 @@ class CalibratedEmbedder:
         self._encoder = encoder
         self._dimensions = name.options.dimensions
         self.calibration = calibrate(mean_cosines(self._embed_queries, self.embed_documents), str(name))
+
+    @cached_property
+    def is_english_only(self) -> bool:
+        scale, _ = self.calibration
+        least_gap = _LEAST_SHARE_OF_GAP * (DEFAULT_COSINES[1] - DEFAULT_COSINES[0]) / scale
+        cosines = (mean_cosines(self._embed_queries, self.embed_documents, probes) for probes in _FOREIGN_PROBES)
+        return all(related - unrelated < least_gap for unrelated, related in cosines)
 
     def embed_query(self, text: str) -> Vector:
         return self._embed_queries([text])[0]

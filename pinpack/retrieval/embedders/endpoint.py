@@ -8,7 +8,8 @@ import msgspec
 from pinpack.core.errors import ModelError
 from pinpack.core.settings import EndpointSettings
 from pinpack.retrieval.embedders.names import ENDPOINT_PREFIX, ModelName
-from pinpack.retrieval.embedders.openai_client import Api, ApiFailure, RequestRefused
+from pinpack.retrieval.embedders.openai_client import Api, ApiFailure, RequestRefused, Unanswered
+from pinpack.retrieval.embedders.protocol import Outage
 
 _TIMEOUT_SECONDS = 30
 _SHORTEST_CUT_CHARS = 256
@@ -17,8 +18,9 @@ log = logging.getLogger("pinpack")
 
 
 class _Embedding(msgspec.Struct):
-    index: int
     embedding: list[float]
+    index: int = 0
+    """Gemini's endpoint leaves it out where it is 0."""
 
 
 class _Answer(msgspec.Struct):
@@ -37,10 +39,10 @@ class EndpointEncoder:
         try:
             return self._request_vectors([prompt + text for text in texts])
         except ApiFailure as failure:
-            # Points are embedded in order, so one text that is always refused would hold up all the later ones.
             batches = self._smaller_batches(texts) if isinstance(failure, RequestRefused) else []
             if not batches:
-                raise ModelError(f"The endpoint of {self._name} {failure}") from None
+                is_outage = not is_query and (failure.general or isinstance(failure, Unanswered))
+                raise (Outage if is_outage else ModelError)(f"The endpoint of {self._name} {failure}") from None
         vectors = []
         for batch in batches:
             vectors += self.encode(batch, prompt, is_query=is_query)

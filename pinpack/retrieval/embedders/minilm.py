@@ -29,6 +29,7 @@ log = logging.getLogger("pinpack")
 
 class MiniLM:
     calibration = (1.0, 0.0)
+    is_english_only = True
 
     def __init__(self, model_dir: str) -> None:
         tokenizer_path, weights_path = (_find_file(name, model_dir) for name in _FILES)

@@ -12,6 +12,8 @@ from pinpack.core.validation import check_name
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 ENDPOINT_PREFIX = "openai:"
+MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+_ALIASES = {"default": DEFAULT_MODEL, "multilingual": MULTILINGUAL_MODEL}
 
 # The e5 family was trained with these prompts, and its configuration doesn't say so.
 _E5 = re.compile(r"(^|[/:_-])e5-(small|base|large)(?![^/]*instruct)[^/]*$", re.IGNORECASE)
@@ -69,7 +71,7 @@ def full_name(model: str | os.PathLike[str]) -> str:
         # The message doesn't repeat the name, since a URL may hold a key.
         raise InvalidInput(f"A model's name is not a URL. Use {ENDPOINT_PREFIX}NAME, and set PINPACK_EMBEDDINGS_URL.")
     name = ModelName.parse(text)
-    origin = DEFAULT_MODEL if name.origin == "default" else os.path.expanduser(name.origin)
+    origin = _ALIASES.get(name.origin) or os.path.expanduser(name.origin)
     if origin == DEFAULT_MODEL:
         if name.options != Options():
             raise InvalidInput("The default model takes no options. Use sentence-transformers/all-MiniLM-L6-v2.")

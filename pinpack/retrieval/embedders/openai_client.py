@@ -27,6 +27,10 @@ _LONGEST_TIMEOUT_SECONDS = 3600
 _REFUSAL_STATUSES = (400, 413, 422)
 # These, and every status from 500 up, are worth another try.
 _BUSY_STATUSES = (408, 429)
+# With these, the request's content is not at fault.
+_OUTAGE_STATUSES = (*_BUSY_STATUSES, 502, 503, 504)
+# llama.cpp says this with the status 500.
+_TOO_LARGE = re.compile(r"\btoo (?:large|long)\b", re.IGNORECASE)
 _ACCESS_STATUSES = (401, 403)
 _MOST_ERROR_BYTES = 65_536
 _MOST_QUOTED_CHARS = 200
@@ -49,12 +53,17 @@ class RequestRefused(ApiFailure):
     """The server objects to the size or the options of this request."""
 
 
+class Unanswered(ApiFailure):
+    """The server is away or busy, and says nothing against this request."""
+
+
 class _TransientFailure(NamedTuple):
     """The outcome of a try that is worth repeating."""
 
     trouble: str
     retry_after_seconds: float = 0
     is_unreachable: bool = False
+    is_outage: bool = True
 
 
 @dataclass(frozen=True)
@@ -102,7 +111,8 @@ class Api:
                 return outcome
             if not backoff.pause(outcome.retry_after_seconds):
                 remedy = f"Check the server, {self.prefix}_URL and {self.prefix}_TIMEOUT, and try again"
-                raise ApiFailure(outcome.trouble, remedy, general=outcome.is_unreachable)
+                failure = Unanswered if outcome.is_outage else ApiFailure
+                raise failure(outcome.trouble, remedy, general=outcome.is_unreachable)
             log.debug("The endpoint at %s_URL failed, and is tried again.", self.prefix)
 
     def unexpected(self, trouble: str) -> ApiFailure:
@@ -143,10 +153,11 @@ class Api:
             explanation = self._quote(_start_of_body(response))
             if explanation:
                 trouble += f": {explanation}"
-        if status in _REFUSAL_STATUSES:
+        if status in _REFUSAL_STATUSES or (status == 500 and _TOO_LARGE.search(trouble)):
             raise RequestRefused(trouble, "Check the model's name and options")
         if status in _BUSY_STATUSES or status >= 500:
-            return _TransientFailure(trouble, asked_pause_seconds(response.headers.get("Retry-After")))
+            pause_seconds = asked_pause_seconds(response.headers.get("Retry-After"))
+            return _TransientFailure(trouble, pause_seconds, is_outage=status in _OUTAGE_STATUSES)
         remedy = f"Check {self.prefix}_URL, {self.prefix}_KEY and the model's name"
         # A 403 may come from a filter on what this one request says.
         raise ApiFailure(trouble, remedy, general=status != 403)

@@ -216,12 +216,15 @@ class EdgeIndex:
     ) -> ScoredPoints:
         allowed = self._filter(among)
         if isinstance(query, dict):
-            counts = [self._term_points.count(term, corpus.has) for term in query]
+            counts = self.count_having(query, corpus).values()
             weighted = weighted_by_idf(query, int(np.count_nonzero(corpus.has)), counts)
             return self._search_bm25(weighted, allowed, limit, floor, exact=exact)
         if exact or not self.can_approximate():
             return self._nearest(query.tolist(), _DENSE, allowed, limit, floor)
         return self._search_compressed(query.tolist(), allowed, limit, floor)
+
+    def count_having(self, terms: Collection[int], corpus: Corpus) -> dict[int, int]:
+        return {term: self._term_points.count(term, corpus.has) for term in terms}
 
     def flush(self, checkpoint: Checkpoint) -> None:
         self._files.require_room()

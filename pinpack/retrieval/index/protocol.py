@@ -157,6 +157,9 @@ class Index(Protocol):
         BM25 is a little quicker, and the last bits of its scores may depend on how the index was built.
         """
 
+    def count_having(self, terms: Collection[int], corpus: Corpus) -> dict[int, int]:
+        """For each term, how many points of `corpus` have it."""
+
     def exact_limit(self) -> int:
         """The most chunks that are searched exactly. Raises `InvalidInput` if the setting is wrong."""
 

@@ -207,6 +207,9 @@ class QdrantIndex:
             return []
         return self._search(query, listing_filter(among, known), limit, floor, exact=exact)
 
+    def count_having(self, terms: Collection[int], corpus: Corpus) -> dict[int, int]:
+        return self._count_terms(listing_filter(corpus.filter, up_to(self._indexed_point)), terms)
+
     def search_in(
         self, query: Sparse | Vector, among: Selection, limit: int, floor: float | None, *, exact: bool
     ) -> ScoredPoints:

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterable
 from itertools import groupby
 
+import numpy as np
+
 from pinpack.core.errors import ModelError, PinpackError, StoreError
 from pinpack.core.settings import Settings
 from pinpack.core.waiting import Abandoned, abandoned_on, require_wanted
@@ -24,6 +26,7 @@ from pinpack.ledger.ledger import Ledger, State, read_state
 from pinpack.ledger.rows import LATEST
 from pinpack.ledger.urgent import urgent_seqs
 from pinpack.retrieval.embedders import Vector, load_embedder
+from pinpack.retrieval.embedders.protocol import Embedder, Outage
 from pinpack.retrieval.errors import RetrieverClosed
 from pinpack.retrieval.index.lookout import Lookout
 
@@ -39,6 +42,7 @@ _MOST_FLUSH_PERIODS = 4
 _BATCH_POINTS = 32
 # This many batches can be embedded side by side.
 _MOST_REPLICAS = 16
+_HARMLESS_TEXT = "Is the model well?"
 
 log = logging.getLogger("pinpack")
 
@@ -220,11 +224,40 @@ def _embed_texts(model: str, texts: list[str], settings: Settings) -> list[Vecto
     if not texts:
         return []
     try:
-        return load_embedder(model, settings).embed_documents(texts)
+        return _embed_or_pass_over(load_embedder(model, settings), texts)
+    except Outage as error:
+        raise ModelError(str(error)) from None
     except PinpackError:
         raise
     except Exception as error:
         raise ModelError(f"The model {model} failed: {error}. No write is lost; wait() tries again.") from error
+
+
+def _embed_or_pass_over(embedder: Embedder, texts: list[str]) -> list[Vector]:
+    """Points are embedded in order, so a text that always fails would hold up all the later ones. It gets zeros."""
+    try:
+        return embedder.embed_documents(texts)
+    except Outage:
+        raise
+    except Exception as error:
+        log.debug("A batch failed with %s, so its texts are embedded one by one.", type(error).__name__)
+    vectors = []
+    for text in texts:
+        try:
+            vectors += embedder.embed_documents([text])
+        except Outage:
+            raise
+        except Exception as error:
+            [harmless] = embedder.embed_documents([_HARMLESS_TEXT])  # This raises if the fault is the model's.
+            vectors.append(np.zeros_like(harmless))
+            # The error is not quoted, since it may repeat the text, which a log must not keep.
+            log.warning(
+                "The model can't embed a chunk of %d characters (%s), so only its words find it. "
+                "`pinpack doctor` names its record, and tries again.",
+                len(text),
+                type(error).__name__,
+            )
+    return vectors
 
 
 def require_kept_dimensions(ledger: Ledger, model: str, vector: Vector) -> None:

@@ -9,9 +9,9 @@ from pinpack.retrieval.ranking.code_search import CodeMatches, FileMatch
 from pinpack.retrieval.ranking.legs import best_scores
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.text.intent import VERSION, Intent
+from pinpack.retrieval.text.languages import STOP_WORDS
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.paths import Role
-from pinpack.retrieval.text.terms import STOP_WORDS
 from pinpack.retrieval.visibility.columns import Floats, Ints, Mask
 from pinpack.retrieval.visibility.repositories import Repositories
 

@@ -11,14 +11,15 @@ from pinpack.retrieval.ranking.code_signals import code_signals
 from pinpack.retrieval.ranking.follow_links import Pull, pulled_by
 from pinpack.retrieval.ranking.history import history_pulls
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import Matches, candidates_of
+from pinpack.retrieval.ranking.second_hop import second_hop
+from pinpack.retrieval.ranking.signals import Matches, candidates_of, title_words
 from pinpack.retrieval.ranking.timeline import timeline_pulls
 from pinpack.retrieval.text.code_query import is_long
 from pinpack.retrieval.text.intent import Intent
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, is_among
 from pinpack.retrieval.visibility.view import View
-from pinpack.retrieval.weights import ODDS_POWER, REPOSITORY, Weights
+from pinpack.retrieval.weights import ODDS_POWER, REPOSITORY, STRETCH, RankingConfig, Weights
 
 _SCRAP_TOKENS = 24
 _LEAST_OWN_WORDS = 0.15
@@ -32,6 +33,7 @@ _MATCH_MOST_BEHIND = 5.0
 # Age can take this much from a score: enough to decide between like candidates, too little to bury an exact answer.
 _FRESHNESS_AT_STAKE = 0.1
 _HITS_PER_DEPTH = 3
+_TERMS_OF_A_QUESTION = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,16 +75,16 @@ def score(searcher: Searcher, parsed: ParsedQuery, matches: Matches, code: CodeM
     view = searcher.view
     query = searcher.query
     config = query.ranking
-    slots, signals, is_relevant = candidates_of(view, parsed, matches, config)
+    slots, signals, is_relevant, burst = candidates_of(view, parsed, matches, config)
+    signals["title_words"] = title_words(searcher, parsed, slots, signals)
     is_code = np.zeros(len(slots), bool)
     if code and view.repositories:
         signals |= code_signals(searcher, view.repositories, parsed, code, slots, signals)
         is_code = signals["in_repository"] > 0
         is_relevant |= is_code
-    own_odds, shares = _log_odds(signals, config.weights, is_code)
+    own_odds, shares = _log_odds(signals, config.weights, is_code, burst)
     own_odds -= own_odds[is_relevant].max(initial=own_odds.min(initial=0))
-    if code and is_long(parsed.text):
-        own_odds *= config.long_query_certainty
+    own_odds *= _certainty(parsed, config)
     is_match = is_relevant & (own_odds > -config.most_behind) & matches.on_topic
 
     # A chunk that is reached only by time or by a link joins the candidates at the end, with no signal of its own.
@@ -139,7 +141,16 @@ def best_hits(view: View, query: Query, scored: Scored) -> list[Hit]:
     return scored.hits_at(view, kept[best])
 
 
-def _log_odds(signals: dict[str, Floats], weights: Weights, is_code: Mask) -> tuple[Floats, Floats]:
+def _certainty(parsed: ParsedQuery, config: RankingConfig) -> float:
+    """The longer a query is, the less its best match says about where all of the answer lies."""
+    if not is_long(parsed.text):
+        return 1.0
+    if parsed.code:
+        return config.long_query_certainty
+    return min(_TERMS_OF_A_QUESTION / max(len(parsed.terms), 1), 1) ** 0.5 if config.reads_parts else 1.0
+
+
+def _log_odds(signals: dict[str, Floats], weights: Weights, is_code: Mask, burst: Ints) -> tuple[Floats, Floats]:
     """The log odds of each candidate, and the share of them that comes from each way of being evidence."""
     by_way = np.zeros((len(weights), len(is_code)))
     for row, way in zip(by_way, weights.values(), strict=True):
@@ -147,6 +158,12 @@ def _log_odds(signals: dict[str, Floats], weights: Weights, is_code: Mask) -> tu
             if name in signals:
                 row += signals[name] * weight
     is_code_way = np.array([way == REPOSITORY for way in weights])
+    is_stretch_way = np.array([way == STRETCH for way in weights])
+    # A stretch says where in its burst the answer lies. It must not lift the burst above records outside it.
+    by_other_ways = np.logaddexp.reduce(by_way[~is_code_way & ~is_stretch_way])
+    for row in np.flatnonzero(is_stretch_way):
+        lead = _best_in_group(burst, by_way[row]) - _best_in_group(burst, by_other_ways)
+        by_way[row] -= np.maximum(lead, 0)
     general = np.logaddexp.reduce(by_way[~is_code_way])
     if is_code.any():
         # The weights for code order a repository's candidates. As a group they keep their place among other records.
@@ -167,6 +184,8 @@ def _pulls(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: Float
     seeds += [pull for pull in led_to if pull.via][:_SEEDS]
     matching = set(view.record[slots[log_odds > -_MATCH_MOST_BEHIND]].tolist())
     linked = pulled_by(searcher, seeds, matching, asks_why=Intent.REASON in parsed.intent)
+    if searcher.query.ranking.takes_second_hop:
+        linked += second_hop(searcher, parsed, slots, log_odds)
     return {pull.slot: pull for pull in sorted([*led_to, *linked], key=lambda pull: pull.log_odds)}
 
 
@@ -213,11 +232,16 @@ def _is_program(view: View, records: Ints) -> Mask:
 
 def _behind_in_record(record: Ints, log_odds: Floats) -> Floats:
     """How far each chunk's log odds are below those of its record's best."""
-    records, record_of = np.unique(record, return_inverse=True)
-    best = np.full(len(records), -np.inf)
-    np.maximum.at(best, record_of, log_odds)
-    behind: Floats = best[record_of] - log_odds
+    behind: Floats = _best_in_group(record, log_odds) - log_odds
     return behind
+
+
+def _best_in_group(group: Ints, log_odds: Floats) -> Floats:
+    """For each chunk, the best log odds among the chunks of its group."""
+    groups, group_of = np.unique(group, return_inverse=True)
+    best = np.full(len(groups), -np.inf)
+    np.maximum.at(best, group_of, log_odds)
+    return best[group_of]
 
 
 def _place_in_record(record: Ints, log_odds: Floats) -> Ints:

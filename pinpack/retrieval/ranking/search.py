@@ -1,21 +1,25 @@
 """All the search legs for one query, each on a scale that doesn't depend on the size of the store."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pinpack.core.times import from_micros
+from pinpack.core.times import DAY_MICROS
+from pinpack.core.zones import today_in, zone_named
 from pinpack.retrieval.embedders import Vector
 from pinpack.retrieval.query import Query
 from pinpack.retrieval.ranking.code_search import CodeMatches, best_named_files, search_code
+from pinpack.retrieval.ranking.days import NEAR_ENOUGH, in_any_zone, is_in_period, nearness_of, spans_of
 from pinpack.retrieval.ranking.legs import NO_LEG, Leg, best_scores, search_leg
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import NEAR_ENOUGH, Matches, by_named_author, nearness, spans_of
+from pinpack.retrieval.ranking.signals import Matches, by_named_author, strength_of
 from pinpack.retrieval.ranking.topic import Coverage, coverage_of
 from pinpack.retrieval.text.intent import WORDS_FOR_WORK, Intent, asks_for_work
+from pinpack.retrieval.text.languages import ENGLISH, language_of
 from pinpack.retrieval.text.parse_query import ParsedQuery, parse_query
-from pinpack.retrieval.visibility.columns import Ints, Mask, distinct
+from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct
 from pinpack.retrieval.visibility.view import Focus, View
 
 # A leg's score at this rank is its zero.
@@ -23,9 +27,15 @@ _ZERO_RANK = 200
 _COSINE_NOISE = 0.12
 # A query is on topic if one of the best chunks has this share of its words.
 _LEAST_COVERAGE = 0.5
+# Where the model can't read the texts, the words alone decide, and fewer must do.
+_LEAST_FOREIGN_COVERAGE = 0.3
 # In a query with more terms than this, an identifier that matches doesn't show that the query is on topic.
 _MOST_TERMS_BESIDE_IDENTIFIER = 12
 _FEW_IN_FOCUS = 20
+# A part counts in full if its best BM25 score is this share of the whole query's.
+_FULL_PART_SHARE = 0.4
+_LEADING_CHUNKS = 5
+_CHUNKS_FOR_LANGUAGE = 3
 # The best of a few records says less than the best of all.
 _FOCUS_FACTOR = 0.5
 _USUAL_BEST_MEANING = 0.3
@@ -36,7 +46,10 @@ class Meaning(NamedTuple):
     """The query's vector, and the factor and offset that put its model's cosines on the default model's scale."""
 
     vector: Vector
+    of_parts: list[Vector]
     calibration: tuple[float, float]
+    may_be_unread: bool
+    """The model reads only English, and the query doesn't show that it is English."""
 
 
 class Words(NamedTuple):
@@ -48,21 +61,36 @@ class Words(NamedTuple):
     code: CodeMatches | None
 
 
+class _PartLegs(NamedTuple):
+    words: Leg
+    meaning: Leg
+    on_topic: bool
+
+
 def parse_in(view: View, query: Query) -> ParsedQuery:
     """Read the query with the names and the years that this view has."""
     names = view.authors_called if query.ranking.reads_authors else lambda word: ()
-    today = from_micros(query.today_micros).date()
+    zone = zone_named(query.timezone)
+    today = today_in(zone, query.today_micros)
     if query.run and asks_for_work(query.text):
         return replace(parse_query(WORDS_FOR_WORK, names, today, view.years), intent=Intent.WORK)
     reads_code = view.repositories is not None
-    return parse_query(
-        query.text, names, today, view.years, reads_dates=query.ranking.reads_dates, reads_code=reads_code
+    config = query.ranking
+    parsed = parse_query(
+        query.text,
+        names,
+        today,
+        view.years,
+        reads_dates=config.reads_dates,
+        reads_code=reads_code,
+        reads_parts=config.reads_parts,
     )
+    return replace(parsed, zone=zone)
 
 
 def search_words(searcher: Searcher, parsed: ParsedQuery) -> Words:
     view = searcher.view
-    lexical = search_leg(searcher.index, view, parsed.terms, searcher.query.depth)
+    lexical = search_leg(searcher.index, view, parsed.terms | parsed.inflections, searcher.query.depth)
     identifiers = search_leg(searcher.index, view, parsed.identifiers, _ZERO_RANK)
     code = None
     if parsed.code and view.repositories:
@@ -74,11 +102,18 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
     """Search by vector too, and put what all the legs found side by side."""
     view = searcher.view
     dense = _dense_leg(searcher, view, meaning)
+    is_unread = meaning is not None and meaning.may_be_unread and _finds_foreign_text(searcher, dense)
+    if is_unread:
+        meaning = None
+        dense = NO_LEG
     word_legs = [_share_of_best(words.lexical)]
     meaning_legs = [_above_noise(dense)]
+    parts = _part_legs(searcher, parsed, words.lexical, meaning)
+    word_legs += [part.words for part in parts]
+    meaning_legs += [part.meaning for part in parts]
     focus = _view_in_focus(view, parsed, words.lexical, dense)
     if focus is not None:
-        focus_words = search_leg(searcher.index, focus, parsed.terms, searcher.query.depth)
+        focus_words = search_leg(searcher.index, focus, parsed.terms | parsed.inflections, searcher.query.depth)
         word_legs.append(_from_focus(_share_of_best(focus_words)))
         meaning_legs.append(_from_focus(_above_noise(_dense_leg(searcher, focus, meaning))))
 
@@ -93,16 +128,47 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
 
     on_topic = (
         dense.scores.max(initial=0) >= searcher.query.ranking.least_best_cosine
-        or words.coverage.of_terms >= _LEAST_COVERAGE
+        or (meaning is not None and any(part.on_topic for part in parts))
+        or words.coverage.of_terms >= (_LEAST_FOREIGN_COVERAGE if is_unread else _LEAST_COVERAGE)
         or _names_code(words)
         or (Intent.WORK in parsed.intent and len(words.lexical.slots) > 0)
-        or bool((unembedded & (by_words > 0.5)).any())
+        or (not is_unread and bool((unembedded & (by_words > 0.5)).any()))
         or (len(words.identifiers.slots) > 0 and len(parsed.terms) <= _MOST_TERMS_BESIDE_IDENTIFIER)
-        or bool(nearness(parsed.periods, view.of_records("time", slots)).max(initial=0) == 1)
+        or bool(is_in_period(view, parsed, view.record[slots]).any())
     )
     has_meaning = meaning is not None and view.vector_share > _MOST_OF_THE_VECTORS
     best_cosine = float(dense.scores.max(initial=0)) if has_meaning else None
-    return Matches(slots, by_words, by_meaning, by_identifier, on_topic, best_cosine)
+    return Matches(slots, by_words, by_meaning, by_identifier, _leads_of(view, slots, parts), on_topic, best_cosine)
+
+
+def _part_legs(searcher: Searcher, parsed: ParsedQuery, lexical: Leg, meaning: Meaning | None) -> list[_PartLegs]:
+    parts = []
+    for number, part in enumerate(parsed.parts):
+        words = searcher.search(part.terms, _ZERO_RANK)
+        dense = _dense_leg(searcher, searcher.view, meaning and meaning._replace(vector=meaning.of_parts[number]))
+        # A part whose words hardly match, such as a greeting, must not make much of its best match.
+        weight = min(words.scores.max(initial=0) / max(_FULL_PART_SHARE * lexical.scores.max(initial=0), 1e-9), 1)
+        on_topic = dense.scores.max() >= searcher.query.ranking.least_best_cosine if len(dense.slots) else weight == 1
+        shares = _share_of_best(words)
+        parts.append(_PartLegs(Leg(shares.slots, shares.scores * weight), _above_noise(dense), bool(on_topic)))
+    return parts
+
+
+def _leads_of(view: View, slots: Ints, parts: list[_PartLegs]) -> Floats:
+    """1 for the best chunk of a part, a half for its second, and so on."""
+    leads = np.zeros(len(slots))
+    for part in parts:
+        if part.on_topic:
+            strength = strength_of(best_scores(slots, [part.words]), best_scores(slots, [part.meaning]))
+            best = view.best(slots, strength.round(6), _LEADING_CHUNKS)
+            leads[best] = np.maximum(leads[best], (strength[best] > 0) / np.arange(1, len(best) + 1))
+    return leads
+
+
+def _finds_foreign_text(searcher: Searcher, dense: Leg) -> bool:
+    """To a model that reads only English, all texts in another language look alike, and like any query in it."""
+    best = dense.slots[searcher.view.best(dense.slots, dense.scores, _CHUNKS_FOR_LANGUAGE)]
+    return language_of(" ".join(text for _, text in searcher.texts_at(best))) not in (None, ENGLISH)
 
 
 def _names_code(words: Words) -> bool:
@@ -134,10 +200,12 @@ def _view_in_focus(view: View, parsed: ParsedQuery, lexical: Leg, dense: Leg) ->
     found = np.count_nonzero(_is_in_focus(view, parsed, view.record[distinct(np.append(lexical.slots, dense.slots))]))
     if found >= _FEW_IN_FOCUS:
         return None
-    focus = Focus(parsed.authors or None, spans_of(parsed.periods, near=True) or None)
-    view.load_first(focus, _FEW_IN_FOCUS)
-    if parsed.periods:
-        records = view.records_with("day", np.flatnonzero(nearness(parsed.periods, view.day_starts) > NEAR_ENOUGH))
+    focus = Focus(parsed.authors or None, in_any_zone(spans_of(parsed.periods, near=True)))
+    view.load_first(focus, _FEW_IN_FOCUS, passes=partial(_is_in_focus, view, parsed))
+    if focus.times:
+        firsts, lasts = np.array(focus.times).T[:, :, None]
+        is_wanted_day = ((firsts < view.day_starts + DAY_MICROS) & (view.day_starts <= lasts)).any(axis=0)
+        records = view.records_with("day", np.flatnonzero(is_wanted_day))
     else:
         records = view.records_with("author", view.catalog.authors.numbers_of(parsed.authors))
     named = view.slots_of(records[_is_in_focus(view, parsed, records)])
@@ -149,7 +217,7 @@ def _is_in_focus(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
     if parsed.authors:
         is_in_focus &= by_named_author(view, parsed, records)
     if parsed.periods:
-        is_in_focus &= nearness(parsed.periods, view.catalog.records["time"][records]) > NEAR_ENOUGH
+        is_in_focus &= nearness_of(view, parsed, records) > NEAR_ENOUGH
     return is_in_focus
 
 

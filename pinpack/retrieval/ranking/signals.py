@@ -1,27 +1,28 @@
 """The candidates for a query, and what is known of each. docs/ranking.md says what the signals mean."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from pinpack.core.records import Trait
-from pinpack.core.times import DAY_MICROS
+from pinpack.retrieval.ranking.days import is_in_period, nearness_of, spans_of
+from pinpack.retrieval.ranking.searcher import Searcher
+from pinpack.retrieval.text.names import titles_in
 from pinpack.retrieval.text.parse_query import ParsedQuery
-from pinpack.retrieval.text.query_dates import Period
+from pinpack.retrieval.text.terms import query_vector
 from pinpack.retrieval.visibility.bursts import Bursts, bursts_around
 from pinpack.retrieval.visibility.columns import Floats, Ints, Mask, distinct, is_among, ranges
-from pinpack.retrieval.visibility.view import TimeSpan, View
+from pinpack.retrieval.visibility.view import View
 from pinpack.retrieval.weights import RankingConfig
 
-NEAR_ENOUGH = 0.5
-"""A record counts as one of a named period if its `nearness` is above this."""
 _REACH_TURNS = 16
-_REPORT_LAG_DAYS = 7
-_NEAR_DAYS = int(-_REPORT_LAG_DAYS * np.log(NEAR_ENOUGH))
-_EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
+_TITLES_READ = 24
+_FEW_OF_ONE_TITLE = 4
+# From the first of these sizes to the second, a burst turns from one discussion into a meeting with many.
+_LONG_BURST_TURNS = 90, 400
+# A match counts for a third at this distance.
+_STRETCH_TURNS = 8
 _GREATEST_RARITY = 4.0
 
 
@@ -33,6 +34,7 @@ class Matches:
     words: Floats
     meaning: Floats
     identifier: Floats
+    leads_part: Floats
     on_topic: bool
     """False when the best that was found is no better than chance."""
     best_cosine: float | None
@@ -44,6 +46,7 @@ class Candidates(NamedTuple):
     signals: dict[str, Floats]
     is_relevant: Mask
     """The candidate is a good match, or stands near one."""
+    burst: Ints
 
 
 def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: RankingConfig) -> Candidates:
@@ -74,6 +77,7 @@ def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: Ran
         "meaning": meaning,
         "meaning_root": np.sqrt(meaning),
         "identifier": by_candidate(matches.identifier),
+        "leads_part": by_candidate(matches.leads_part),
         "named_author": by_named_author(view, parsed, view.record[slots]),
         "named_date": _date_match(view, parsed, slots),
         "length": length,
@@ -87,29 +91,22 @@ def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: Ran
     # A weak record gains from a strong neighbour, but a record's weak chunks gain nothing from its strong one.
     is_neighbour = is_among(turn, near_turns) & ~is_among(turn, good_turns)
     is_relevant = (by_candidate(is_good.astype(float)) > 0) | is_neighbour
-    return Candidates(slots, {name: np.asarray(values, float) for name, values in signals.items()}, is_relevant)
+    as_floats = {name: np.asarray(values, float) for name, values in signals.items()}
+    return Candidates(slots, as_floats, is_relevant, bursts.burst[turn])
 
 
-def nearness(periods: Sequence[Period], time_micros: Ints) -> Floats:
-    """1 within a named period, and fading after it, since people tell of a thing in the days that follow."""
-    if not periods:
-        return np.zeros(len(time_micros))
-    day = time_micros // DAY_MICROS + _EPOCH_ORDINAL
-    firsts, lasts = np.array([(first.toordinal(), last.toordinal()) for first, last in sorted(periods)]).T
-    # Of the periods that have begun by a day, the one that ends last is the nearest. So one pass serves them all.
-    begun = np.searchsorted(firsts, day, "right")
-    latest_end = np.maximum.accumulate(lasts)[begun - 1]
-    days_after = np.maximum(day - latest_end, 0)
-    return np.where(begun > 0, np.exp(-days_after / _REPORT_LAG_DAYS), 0)
-
-
-def spans_of(periods: Sequence[Period], *, near: bool = False) -> tuple[TimeSpan, ...]:
-    """The times whose `nearness` is 1 or, with `near`, is enough."""
-    days_after = _NEAR_DAYS if near else 0
-    days = [(first.toordinal(), last.toordinal() + 1 + days_after) for first, last in periods]
-    return tuple(
-        ((first - _EPOCH_ORDINAL) * DAY_MICROS, (end - _EPOCH_ORDINAL) * DAY_MICROS - 1) for first, end in days
-    )
+def title_words(searcher: Searcher, parsed: ParsedQuery, slots: Ints, signals: dict[str, Floats]) -> Floats:
+    """The share of its record's title that the query has. Only the titles of the strongest candidates are read."""
+    view = searcher.view
+    best = view.best(slots, strength_of(signals["words"], signals["meaning"]).round(6), _TITLES_READ)
+    records = view.record[slots]
+    shares = np.zeros(len(slots))
+    for at, (context, _) in zip(best.tolist(), searcher.texts_at(slots[best]), strict=True):
+        terms = {term for title in titles_in(context)[:1] for term in query_vector(title)}
+        if terms:
+            shares[records == records[at]] = len(terms & parsed.terms.keys()) / len(terms)
+    # A title that many records share, such as a thread's subject, doesn't tell them apart.
+    return shares / max(len(distinct(records[shares > 0.5])) / _FEW_OF_ONE_TITLE, 1)
 
 
 def by_named_author(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
@@ -120,15 +117,15 @@ def by_named_author(view: View, parsed: ParsedQuery, records: Ints) -> Mask:
     return named
 
 
-def _strength(words: Floats, meaning: Floats) -> Floats:
+def strength_of(words: Floats, meaning: Floats) -> Floats:
     """Both legs in one number, which says what a match does for the records around it."""
     return 2.5 * words + 10 * meaning
 
 
 def _is_good(view: View, parsed: ParsedQuery, matches: Matches, config: RankingConfig) -> Mask:
-    strength = _strength(matches.words, matches.meaning)
+    strength = strength_of(matches.words, matches.meaning)
     is_strong = strength >= max(config.least_strength * strength.max(initial=0), 1e-6)
-    is_in_named_period = nearness(parsed.periods, view.of_records("time", matches.slots)) == 1
+    is_in_named_period = is_in_period(view, parsed, view.record[matches.slots])
     is_good: Mask = is_strong | (matches.identifier > 0.5) | is_in_named_period
     return is_good
 
@@ -152,7 +149,7 @@ def _date_match(view: View, parsed: ParsedQuery, slots: Ints) -> Floats:
         return np.zeros(len(slots))
     records_in_period = max(view.count_records(spans_of(parsed.periods, near=True)), 1)
     rarity = min(np.log(view.count_records() / records_in_period), _GREATEST_RARITY)
-    match: Floats = nearness(parsed.periods, view.of_records("time", slots)) * rarity
+    match: Floats = nearness_of(view, parsed, view.record[slots]) * rarity
     return match
 
 
@@ -166,7 +163,7 @@ def _surroundings(around: Bursts, turn: Ints, words: Floats, meaning: Floats, as
     burst_starts = np.flatnonzero(begins_burst)
     bursts = around.burst[turns][burst_starts]
     burst_of_turn = np.cumsum(begins_burst) - 1
-    strength = np.maximum.reduceat(_strength(words, meaning)[order], turn_starts)
+    strength = np.maximum.reduceat(strength_of(words, meaning)[order], turn_starts)
     is_question = np.maximum.reduceat(asks[order], turn_starts)
 
     def of_neighbour(values: Floats, step: int) -> Floats:
@@ -182,14 +179,29 @@ def _surroundings(around: Bursts, turn: Ints, words: Floats, meaning: Floats, as
         "after_question": of_neighbour(strength * is_question, -1),
         "two_after_hit": of_neighbour(strength, -2),
         "before_hit": of_neighbour(strength, 1),
+        "stretch": _in_stretch(turns, burst_of_turn, strength),
     }
     burst_size = around.burst_start[bursts + 1] - around.burst_start[bursts]
     by_burst = {
         "alone": burst_size == 1,
         "burst_size": np.log(burst_size),
+        "long_burst": np.log(np.clip(burst_size, *_LONG_BURST_TURNS) / _LONG_BURST_TURNS[0]),
         "burst_best": np.maximum.reduceat(strength, burst_starts),
         "burst_total": np.log1p(np.add.reduceat(np.expm1(strength), burst_starts)),
         "burst_words": np.maximum.reduceat(np.maximum.reduceat(words[order], turn_starts), burst_starts),
     }
     by_turn |= {name: values[burst_of_turn] for name, values in by_burst.items()}
     return {name: values[turn_of_candidate] for name, values in by_turn.items()}
+
+
+def _in_stretch(turns: Ints, burst: Ints, strength: Floats) -> Floats:
+    """For each turn, how well the turns around it match, as a share of the most. A match that stands alone has 0."""
+    total = np.zeros(len(turns))
+    weight = strength**2
+    for step in range(1, min(3 * _STRETCH_TURNS, len(turns))):
+        closeness = np.exp((turns[:-step] - turns[step:]) / _STRETCH_TURNS) * (burst[:-step] == burst[step:])
+        total[:-step] += closeness * weight[step:]
+        total[step:] += closeness * weight[:-step]
+    total = np.where(total > 0, total + weight, 0)
+    share: Floats = total / max(total.max(initial=0), 1e-9)
+    return share

@@ -1,12 +1,15 @@
 """Answers that are found by time: the latest or first of something, and how a thread ended."""
 
+from functools import partial
+
 import numpy as np
 
 from pinpack.core.links import CHANGES, file_names
 from pinpack.retrieval.ranking.code_search import files_at
+from pinpack.retrieval.ranking.days import in_any_zone, is_in_period, spans_of
 from pinpack.retrieval.ranking.follow_links import Pull, records_linking
 from pinpack.retrieval.ranking.searcher import Searcher
-from pinpack.retrieval.ranking.signals import by_named_author, nearness, spans_of
+from pinpack.retrieval.ranking.signals import by_named_author
 from pinpack.retrieval.text.intent import VERSION, Intent, intent_of, kinds_named
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.paths import Role
@@ -42,8 +45,9 @@ def timeline_pulls(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odd
         return _newest_release(searcher) if Intent.LATEST in parsed.intent else []
     if not _has_topic(parsed) and not (parsed.code and parsed.code.paths):
         kinds = tuple(kinds_named(parsed.question))
-        focus = Focus(parsed.authors or None, spans_of(parsed.periods) or None, kinds)
-        view.load_first(focus, _LISTED, oldest_first=Intent.FIRST in parsed.intent)
+        focus = Focus(parsed.authors or None, in_any_zone(spans_of(parsed.periods)), kinds)
+        passes = partial(is_in_period, view, parsed) if parsed.periods else None
+        view.load_first(focus, _LISTED, oldest_first=Intent.FIRST in parsed.intent, passes=passes)
         return _listed(view, parsed, _records_of_kinds(view, kinds), _LIST_STEP)
     return _end_of_thread(view, parsed, slots, log_odds) or _commits_on_topic(view, parsed, slots, log_odds)
 
@@ -66,7 +70,7 @@ def _listed(view: View, parsed: ParsedQuery, records: Ints, step: float) -> list
     if parsed.authors:
         records = records[by_named_author(view, parsed, records)]
     if parsed.periods:
-        records = records[nearness(parsed.periods, view.catalog.records["time"][records]) == 1]
+        records = records[is_in_period(view, parsed, records)]
     ordered = by_time(view, records, _LISTED, oldest_first=Intent.FIRST in parsed.intent)
     return [Pull(_opening(view, record), _LIST_LEAD - step * place) for place, record in enumerate(ordered)]
 
@@ -104,9 +108,9 @@ def _newest_release(searcher: Searcher) -> list[Pull]:
 def _threads_of_period(view: View, parsed: ParsedQuery) -> list[Pull]:
     """For "what was discussed on that day": the first mail or ticket of each thread in the period."""
     kinds = ("commit",) if Intent.HISTORY in parsed.intent else ("mail", "ticket")
-    view.load_first(Focus(times=spans_of(parsed.periods), kinds=kinds), None)
+    view.load_first(Focus(times=in_any_zone(spans_of(parsed.periods)), kinds=kinds), None)
     records = _records_of_kinds(view, kinds)
-    records = records[nearness(parsed.periods, view.catalog.records["time"][records]) == 1]
+    records = records[is_in_period(view, parsed, records)]
     records = records[np.argsort(view.catalog.records["place"][records])]
     thread = view.catalog.records["thread"][records]
     is_first_of_thread = (thread < 0) | (np.diff(thread, prepend=-1) != 0)

@@ -8,8 +8,9 @@ from pinpack.retrieval.query import Hit
 from pinpack.retrieval.ranking.legs import Leg
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.text.intent import VERSION, Intent
+from pinpack.retrieval.text.languages import LATIN_LANGUAGES, language_of
 from pinpack.retrieval.text.parse_query import ParsedQuery
-from pinpack.retrieval.text.terms import Sparse, matches_in
+from pinpack.retrieval.text.terms import Sparse, inflection_terms, matches_in
 
 _BEST_CHUNKS = 3
 _CHUNKS_PER_PROBE = 8
@@ -46,9 +47,12 @@ def coverage_of(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> Covera
     telling = dict.fromkeys(parsed.telling_words.values(), 1.0)
     in_chunks = _terms_in_best(searcher, parsed, parsed.terms | telling, lexical, _BEST_CHUNKS)
     of_terms = max((_share(parsed.terms, found) for found in in_chunks), default=0.0)
+    if parsed.inflections:
+        of_terms = max(of_terms, _share_of_inflections(searcher, parsed, lexical))
     of_telling_words = max((_share(telling, found) for found in in_chunks), default=0.0)
     is_small = searcher.view.size < LEAST_CHUNKS
-    if len(telling) > _MOST_TELLING_WORDS:  # A long text always has words that occur nowhere else.
+    # A long text always has words that occur nowhere else, and only in English is it known which words tell.
+    if len(telling) > _MOST_TELLING_WORDS or parsed.is_foreign:
         return Coverage(of_terms, of_telling_words, (), is_small)
     seen = set().union(*in_chunks)
     unseen_words = tuple(word for word, term in parsed.telling_words.items() if term not in seen)
@@ -88,6 +92,22 @@ def _terms_in_best(searcher: Searcher, parsed: ParsedQuery, terms: Sparse, leg: 
     return [{term for _, term in matches_in(text, terms, parsed.text)} for text in texts]
 
 
+def _share_of_inflections(searcher: Searcher, parsed: ParsedQuery, leg: Leg) -> float:
+    """The largest share of the query's words that one of the best chunks has in any form."""
+    best = leg.slots[searcher.view.best(leg.slots, leg.scores, _BEST_CHUNKS)]
+    shares = [0.0]
+    for context, text in searcher.texts_at(best):
+        language = language_of(f"{context}\n{text}")
+        if language in LATIN_LANGUAGES:
+            asked = _inflections_in(parsed.text, language) & parsed.inflections.keys()
+            shares.append(_share(dict.fromkeys(asked, 1.0), _inflections_in(f"{context}\n{text}", language)))
+    return max(shares)
+
+
+def _inflections_in(text: str, language: str) -> set[int]:
+    return {term for word in text.split() for term in inflection_terms(word, language)}
+
+
 def _share(terms: Sparse, found: set[int]) -> float:
     found_weight = sum(weight for term, weight in terms.items() if term in found)
     return found_weight / max(sum(terms.values()), 1e-9)
@@ -106,7 +126,7 @@ def _is_doubtful(
     A message or a note is too short to have most of a question's words, so there only missing names count. They must
     be a good part of the question, since people in a conversation often call a thing by another name.
     """
-    if len(parsed.telling_words) > _MOST_WORDS_IN_DOUBT or (parsed.code and parsed.code.frames):
+    if len(parsed.telling_words) > _MOST_WORDS_IN_DOUBT or parsed.is_foreign or (parsed.code and parsed.code.frames):
         return False
     # A number in a question is often an example, and not what is asked about.
     missing = [word for word in missing_words if _is_name(parsed, word) or not any(map(str.isdigit, word))]

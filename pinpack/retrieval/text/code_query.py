@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from pinpack.core.source_code import PROGRAM_SUFFIXES
 from pinpack.retrieval.text.code_terms import folded
-from pinpack.retrieval.text.terms import STOP_WORDS, Sparse, query_vector, stems_of, terms_of, tokens_of
+from pinpack.retrieval.text.languages import STOP_WORDS
+from pinpack.retrieval.text.terms import Sparse, query_vector, stems_of, terms_of, tokens_of
 
 _SUFFIX = "|".join(sorted(PROGRAM_SUFFIXES | {"md", "rst", "txt", "toml", "yml", "yaml", "json", "cfg", "ini", "xml"}))
 _PATH = rf"(?<![\w.@~\\/-])(?:[\w.@~-]{{0,80}}+[\\/]){{0,30}}+[\w-][\w.-]{{0,80}}\.(?:{_SUFFIX})(?![\w(])"

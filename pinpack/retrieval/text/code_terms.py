@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from pinpack.core.source_code import PROGRAM_SUFFIXES, called_names, defined_name
+from pinpack.retrieval.text.names import title_term, titles_in
 from pinpack.retrieval.text.terms import Sparse, document_vector, stems_of, term_id
 
 # The context of a chunk of a file is the file's path, and then the definition that the chunk lies in.
@@ -13,13 +14,15 @@ _INSIDE_WEIGHT = 0.6
 
 
 def point_vector(context: str, text: str) -> Sparse:
-    """All the terms of a point. The code terms don't count towards its length, so they leave BM25 as it is."""
+    """All the terms of a point. Those for code and titles don't count towards its length, and leave BM25 as it is."""
     vector = document_vector(f"{context}\n{text}")
     for name, weight in definitions_in(context, text).items():
         for term in (*definition_terms(name), *name_terms(name)):
             vector[term] = max(weight, vector.get(term, 0))
     for name in _calls_in(context, text):
         vector[call_term(name)] = 1.0
+    for title in titles_in(context):
+        vector[title_term(title)] = 1.0
     return vector
 
 

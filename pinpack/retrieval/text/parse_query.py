@@ -3,12 +3,23 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, tzinfo
 
 from pinpack.retrieval.text.code_query import CodeQuery, is_long, question_of, read_code_query
 from pinpack.retrieval.text.intent import Intent, intent_of, is_framing
-from pinpack.retrieval.text.query_dates import Period, named_periods
-from pinpack.retrieval.text.terms import Sparse, identifier_terms, query_vector, terms_of, tokens_of
+from pinpack.retrieval.text.languages import ENGLISH, LATIN_LANGUAGES, is_function_word, language_of
+from pinpack.retrieval.text.parts import Part, parts_of, weighted_by_repeats
+from pinpack.retrieval.text.query_dates import Dates, named_periods
+from pinpack.retrieval.text.relative_dates import Period
+from pinpack.retrieval.text.terms import (
+    Sparse,
+    identifier_terms,
+    inflection_terms,
+    query_tokens,
+    query_vector,
+    terms_of,
+    tokens_of,
+)
 
 _NAME_PART = re.compile(r"[^\W\d_]{3,}")
 _WORD = re.compile(r"\w[\w.@-]*\w(?:['’]s\b)?")
@@ -16,6 +27,7 @@ _COUNT_OR_BRANCH = re.compile(r"(?i)(?<= )\d{1,3}(?= )|\bon (?:the |this )?(?:ma
 _ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date|month|year|time))\b", re.IGNORECASE)
 # People say each other's names, not their own. A name still counts a little, for "the mail to Ann".
 _NAME_WEIGHT = 0.1
+_MOST_KEYWORDS = 5
 
 Names = Callable[[str], Sequence[str]]
 """Gives the authors whom a word can stand for."""
@@ -40,6 +52,20 @@ class ParsedQuery:
     """The words that name its topic, each with the term that a text which has the word must have."""
     code: CodeQuery | None
     """None where there is no repository to ask."""
+    parts: tuple[Part, ...]
+    language: str | None
+    inflections: Sparse
+    """The terms that other forms of its words have, in texts that aren't English."""
+    zone: tzinfo | None = None
+    """The asker's, in which the records that have no zone of their own get their day."""
+
+    @property
+    def texts_to_embed(self) -> tuple[str, ...]:
+        return self.meaning, *(part.meaning for part in self.parts)
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.language not in (None, ENGLISH)
 
 
 def words_for(author: str) -> set[str]:
@@ -50,21 +76,33 @@ def words_for(author: str) -> set[str]:
 
 
 def parse_query(
-    text: str, names: Names, today: date, years: range, *, reads_dates: bool = True, reads_code: bool = False
+    text: str,
+    names: Names,
+    today: date,
+    years: range,
+    *,
+    reads_dates: bool = True,
+    reads_code: bool = False,
+    reads_parts: bool = True,
 ) -> ParsedQuery:
-    periods, undated = named_periods(text, today, years) if reads_dates else ([], text)
+    periods, undated, topic = named_periods(text, today, years) if reads_dates else Dates([], text, text)
     authors, person_words = _named_authors(undated, names)
 
     question = question_of(text)
     intent = _intent(text, question)
     code = read_code_query(text) if reads_code else None
 
-    terms = dict.fromkeys(query_vector(text), _NAME_WEIGHT)
-    terms |= query_vector(_without(undated, person_words))
+    language = language_of(text)
+    content = _without_function_words(_without(undated, person_words), language)
+    terms = dict.fromkeys(query_vector(text), _NAME_WEIGHT) | query_vector(content)
     meaning = _in_first_person(undated, person_words)
-    if code and is_long(text):
+    parts: tuple[Part, ...] = ()
+    if code and is_long(text):  # A bug report is about one thing, however long it is.
         terms = code.terms
         meaning = code.prose
+    elif reads_parts:
+        terms = weighted_by_repeats(terms, content)
+        parts = parts_of(meaning, terms)
     identifiers_by_token = [identifier_terms(token) for token in tokens_of(text) if terms_of(token)]
     identifier_count = sum(1 for identifiers in identifiers_by_token if identifiers)
     return ParsedQuery(
@@ -79,10 +117,29 @@ def parse_query(
         question=question,
         intent=intent,
         code=code,
+        parts=parts,
+        language=language,
+        inflections=_inflections(content, language),
         telling_words=_telling_words(
-            _without_counts(undated, intent), person_words, [*sorted(authors), *(code.paths if code else ())]
+            _without_counts(topic, intent), person_words, [*sorted(authors), *(code.paths if code else ())]
         ),
     )
+
+
+def _without_function_words(text: str, language: str | None) -> str:
+    """English ones give no terms anyway."""
+    if language is None or language == ENGLISH:
+        return text
+    return " ".join(token for token in tokens_of(text) if not is_function_word(token, language))
+
+
+def _inflections(text: str, language: str | None) -> Sparse:
+    """A few keywords don't show their language, so they are stemmed in each."""
+    words = text.split()
+    languages = [each for each in LATIN_LANGUAGES if language in (each, None)]
+    if language is None and len(words) > _MOST_KEYWORDS:
+        return {}
+    return {term: 1.0 for each in languages for word in words for term in inflection_terms(word, each)}
 
 
 def _intent(text: str, question: str) -> Intent:
@@ -104,7 +161,7 @@ def _telling_words(text: str, person_words: set[str], authors_and_paths: list[st
         if not name.isalpha():  # An author such as `billing` is an ordinary word too.
             text = text.replace(name, " ")
     words = {}
-    for token in dict.fromkeys(tokens_of(_without(text, person_words))):
+    for token in dict.fromkeys(query_tokens(_without(text, person_words))):
         # The parts of `client.send` or "cross-origin" may well stand apart in a text, but those of a version can't.
         parts = [token] if any(map(str.isdigit, token)) else re.split(r"[-./:@]", token)
         for word in map(_without_possessive, parts):

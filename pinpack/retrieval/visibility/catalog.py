@@ -36,7 +36,8 @@ class Catalog:
         self.records = Table(
             seq="i8",
             time="i8",
-            day="i4",
+            utc_offset="i2",
+            day="i4",  # In UTC.
             valid_until="i8",
             key="i4",
             profile="i4",  # All that decides access to the record, but for its key.
@@ -196,6 +197,7 @@ class Catalog:
         self.records.append(
             seq=new.seq,
             time=new.time,
+            utc_offset=new.utc_offset,
             day=self.days.number_all([time // DAY_MICROS for time in new.time]),
             valid_until=[LATEST if expiry is None else expiry for expiry in new.valid_until],
             key=self._number_keys(new.key),

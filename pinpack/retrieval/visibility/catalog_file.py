@@ -11,7 +11,7 @@ from pinpack.ledger.history import Bookmark
 from pinpack.retrieval.visibility.catalog import Catalog
 
 # Raise this when a column or its meaning changes. Older files are then passed over.
-_FORMAT = 3
+_FORMAT = 4
 _CRC_BYTES = 4
 
 log = logging.getLogger("pinpack")

@@ -22,6 +22,8 @@ _MOST_YEARS = 40
 
 TimeSpan = tuple[int, int]
 """The first and the last moment, in microseconds."""
+Test = Callable[[Ints], Mask]
+"""Says which of some records pass."""
 NameKind = Literal["author", "definition", "expiry", "folded", "kind", "link", "part", "role", "stem", "thread"]
 """The kinds of names by which records are looked up. `cluster/tags.py` says which names a record has."""
 
@@ -116,8 +118,10 @@ class View:
     def load_named(self, kind: NameKind, names: Iterable[str]) -> None:
         """All the current records that go by one of these names."""
 
-    def load_first(self, focus: Focus, count: int | None, *, oldest_first: bool | None = None) -> None:
-        """At least the newest or the oldest `count` records in focus. Without an order, any will do."""
+    def load_first(
+        self, focus: Focus, count: int | None, *, oldest_first: bool | None = None, passes: Test | None = None
+    ) -> None:
+        """At least the newest or the oldest `count` records in focus that pass. Without an order, any will do."""
 
     def load_around(self, records: Ints) -> None:
         """All the visible records of the bursts that these are in."""
@@ -129,6 +133,11 @@ class View:
         among = self.lexical if isinstance(query, dict) else self.dense
         with index_call():
             return index.search(query, among, self.corpus, limit or self.size, floor, exact=exact)
+
+    def count_having(self, index: Index, terms: Collection[int]) -> dict[int, int]:
+        """For each term, how many of the readable and current points have it."""
+        with index_call():
+            return index.count_having(terms, self.corpus)
 
     def authors_called(self, word: str) -> list[str]:
         """The authors of `counted` records whom this word can stand for."""

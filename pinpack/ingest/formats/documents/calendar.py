@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pinpack.core.hashing import digest
 from pinpack.core.records import Draft
-from pinpack.core.times import parse_time
+from pinpack.core.times import parse_local_time, parse_time
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats.decoding import wide_encoding
 from pinpack.ingest.formats.documents.html import html_text, parse_html
@@ -177,7 +177,7 @@ def _draft(file: SourceFile, event: Any) -> Draft:
         key=key,
         title=summary or file.name,
         author=one_line(facts["Organiser"]) or file.author,
-        time=parse_time(moment, "DTSTART") if moment else file.time,
+        time=parse_local_time(moment, "DTSTART") if moment else file.time,
         url=_text_value(event, "URL") or None,
         thread=series_key if occurrence or facts["Repeats"] else None,
     )

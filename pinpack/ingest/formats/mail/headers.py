@@ -11,7 +11,7 @@ from email.utils import getaddresses, parsedate_to_datetime
 from typing import NamedTuple
 
 from pinpack.core.errors import InvalidInput
-from pinpack.core.times import parse_time
+from pinpack.core.times import parse_local_time
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats.decoding import decode
 from pinpack.ingest.formats.mail.mime import MimePart, shortened
@@ -102,14 +102,14 @@ def mail_time(text: str) -> datetime | None:
     # A Takeout's separator lines have the offset before the year, which the email package takes for the year.
     text = re.sub(r"(:\d\d) ([+-]\d{4}) (\d{4})$", r"\1 \3 \2", text)
     try:
-        return parse_time(parsedate_to_datetime(text), "Date")
+        return parse_local_time(parsedate_to_datetime(text), "Date")
     except (ValueError, OverflowError, IndexError):
         return _iso_time(text)
 
 
 def _iso_time(text: str) -> datetime | None:
     try:
-        return parse_time(text, "Date")
+        return parse_local_time(text, "Date")
     except InvalidInput as error:
         log.debug("A date in a mail's headers can't be read: %s.", type(error).__name__)
         return None

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from pinpack.core.hashing import digest
 from pinpack.core.records import Draft
-from pinpack.core.times import parse_time
+from pinpack.core.times import parse_local_time
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats.dates import AmbiguousDate, from_spreadsheet_days, is_day_first, read_date
 from pinpack.ingest.formats.protocol import Failed, Part, Reader, Skipped, SourceFile, Unreadable
@@ -174,7 +174,7 @@ class _Export:
         moment = read_date(text, self._day_first)
         if moment is None:
             raise Unreadable(f"{text[:40]!r} is not a date; write it as YYYY-MM-DD HH:MM")
-        return parse_time(moment, "time")
+        return parse_local_time(moment, "time")
 
     def _with_names(self, text: str) -> str:
         """Put people's names in place of the account ids that the text mentions."""

@@ -1,0 +1,109 @@
+"""The names in a text, and the titles that a chunk's record goes by."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pinpack.core.source_code import is_program
+from pinpack.retrieval.text.languages import STOP_WORDS
+from pinpack.retrieval.text.spelling import unaccented
+from pinpack.retrieval.text.terms import term_id
+
+_WORD = re.compile(r"[^\W_]+")
+_POSSESSIVE = re.compile(r"['’]s\b", re.IGNORECASE)
+_NAME_WORD = re.compile(r"[^\W\d_]\.(?= )|[^\W_]+(?:[-'’.&][^\W_]+)*")
+# These may stand between the capitalised words of a name.
+_JOINING_WORDS = frozenset("of the and for in on to de del da di du la le van von der den bin al y".split())  # noqa: SIM905
+_WIKI_LINK = re.compile(r"\[\[([^\[\]|#\n]{1,200})(?:[|#][^\[\]\n]{0,200})?\]\]")
+_RELATIVE_LINK = re.compile(r"\]\(<?(?![a-z]+:|/)([^()<>#?\n]{1,200})(?:[#?][^()\n]{0,200})?>?\)")
+_DOCUMENT = r"\.(?:md|markdown|mdx|rst|txt|org|adoc|html?|pdf|docx?|odt|pptx|xlsx?|csv|ipynb)\b"
+# A file's context is its name, or its own title with the name in brackets. The headings above the chunk follow.
+_FILE_CONTEXT = re.compile(rf"(?is)(?:(?P<title>.+?) \()?(?P<path>.+?){_DOCUMENT}\)?(?: (?P<heading>.+?))?(?: > .*)?")
+_SUFFIX = re.compile(rf"(?i){_DOCUMENT}$")
+_QUALIFIER = re.compile(r" ?\(.*|, .*|: .*")
+_MOST_WORDS = 12
+_LEAST_LETTERS = 3
+
+
+class Name(NamedTuple):
+    written: str
+    folded: str
+    is_link: bool = False
+    """The writer made it a link."""
+
+
+def folded_name(text: str) -> str:
+    """The words alone, so that "The Night Shift's", `night-shift` and "Night Shift" meet."""
+    words = _WORD.findall(unaccented(_POSSESSIVE.sub("", text)).casefold())
+    return " ".join(words).removeprefix("the ")
+
+
+def has_name(folded_text: str, folded: str) -> bool:
+    return f" {folded} " in f" {folded_text} "
+
+
+def title_term(folded: str) -> int:
+    return term_id(f"titled {folded}")
+
+
+@lru_cache(maxsize=10_000)
+def titles_in(context: str) -> tuple[str, ...]:
+    """The folded titles of the record that has a chunk with this context. "Brand (play)" is also just "Brand"."""
+    file = _FILE_CONTEXT.fullmatch(context)
+    if file:
+        titles = [file["title"] or "", file["path"].rpartition("/")[2], file["heading"] or ""]
+    elif is_program(context.partition(" ")[0]):
+        return ()
+    else:
+        is_key = " " not in context
+        titles = [context, context.rpartition("/")[2] if is_key else _QUALIFIER.sub("", context)]
+    folded = dict.fromkeys(map(folded_name, titles))
+    return tuple(title for title in folded if len(title) >= _LEAST_LETTERS and title.count(" ") < _MOST_WORDS)
+
+
+def names_in(text: str) -> list[Name]:
+    """The targets of links, and then the runs of capitalised words. Each name comes once."""
+    targets = [*_WIKI_LINK.findall(text), *map(unquote, _RELATIVE_LINK.findall(text))]
+    pages = [_SUFFIX.sub("", target.strip().rstrip("/").rpartition("/")[2]) for target in targets]
+    names = [Name(page, folded_name(page), is_link=True) for page in pages]
+    names += [Name(run, folded_name(run)) for run in _capitalised_runs(text)]
+    first_of_each = {name.folded: name for name in reversed(names) if len(name.folded) >= _LEAST_LETTERS}
+    return [name for name in names if first_of_each.get(name.folded) is name]
+
+
+def _capitalised_runs(text: str) -> Iterator[str]:
+    """Nothing shows where a name ends, so "Ann Roe of Acme Labs" gives itself, "Ann Roe" and "Acme Labs"."""
+    for run in _runs(text):
+        is_capitalised = [False, *map(_is_capitalised, run), False]
+        starts = [at for at in range(len(run)) if is_capitalised[at + 1] and not is_capitalised[at]]
+        ends = [at for at in range(len(run)) if is_capitalised[at + 1] and not is_capitalised[at + 2]]
+        for start, end in product(starts[:_MOST_WORDS], reversed(ends[:_MOST_WORDS])):
+            words = run[start : end + 1]
+            if 1 < len(words) <= _MOST_WORDS or (len(words) == 1 and not _begins_sentence(text, words[0].start())):
+                yield _POSSESSIVE.sub("", text[words[0].start() : words[-1].end()])
+            # The first word may be a rank, or begin the sentence.
+            if 2 < len(words) <= _MOST_WORDS and _is_capitalised(words[1]):
+                yield _POSSESSIVE.sub("", text[words[1].start() : words[-1].end()])
+
+
+def _begins_sentence(text: str, start: int) -> bool:
+    return text[max(start - 4, 0) : start].rstrip(" \"'*#>-")[-1:] in ("", ".", "!", "?", ":", "\n")
+
+
+def _runs(text: str) -> Iterator[list[re.Match[str]]]:
+    run: list[re.Match[str]] = []
+    for word in _NAME_WORD.finditer(text):
+        belongs = _is_capitalised(word) or word[0].lower() in _JOINING_WORDS
+        if run and (not belongs or text[run[-1].end() : word.start()] != " " or _POSSESSIVE.search(run[-1][0])):
+            yield run
+            run = []
+        if belongs:
+            run.append(word)
+    yield run
+
+
+def _is_capitalised(word: re.Match[str]) -> bool:
+    return word[0][0].isupper() and (word[0].lower().partition("'")[0] not in STOP_WORDS or word[0].isupper())
