@@ -32,6 +32,7 @@ from pinpack.cli.app import app
 from pinpack.cli.output import Warnings, report_error
 from pinpack.cli.quick_options import quick_call
 from pinpack.core.errors import PinpackError
+from pinpack.core.settings import refuse_empty_space
 
 _QUICK_VERBS = ("pack", "hook")
 _OBJECTS_PER_COLLECTION = 50_000
@@ -47,6 +48,7 @@ def main() -> None:
     gc.freeze()
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
+        refuse_empty_space()
         call = quick_call(verb, sys.argv[2:]) if verb in _QUICK_VERBS else None
         if call:
             call()

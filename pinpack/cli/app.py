@@ -1,7 +1,6 @@
 """The app, and the options that several verbs share."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -26,18 +25,8 @@ EXIT_FOUND_FAULTS = 3
 StoreOption = Annotated[
     str, Option("--store", envvar="PINPACK_STORE", metavar="DIR|URL", help="The store's folder, or its URL.")
 ]
-
-
-def _named_space(space: str | None) -> str | None:
-    """A script whose variable for the tenant is unset must not fall back on the default space."""
-    if space is None and os.environ.get("PINPACK_SPACE") == "":
-        raise InvalidInput("PINPACK_SPACE is set, and empty. Give it a space's name, or unset it.")
-    return space
-
-
 SpaceOption = Annotated[
-    str | None,
-    Option("--space", envvar="PINPACK_SPACE", metavar="NAME", help="A space of the store.", callback=_named_space),
+    str | None, Option("--space", envvar="PINPACK_SPACE", metavar="NAME", help="A space of the store.")
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 AsOption = Annotated[str | None, Option("--as", metavar="NAME", help="Act as this caller, and not as the owner.")]

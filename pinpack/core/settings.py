@@ -10,6 +10,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Self
 
+from pinpack.core.errors import InvalidInput
+
 
 @dataclass(frozen=True, slots=True)
 class EndpointSettings:
@@ -91,6 +93,12 @@ class Settings:
             chat_model=_variable("PINPACK_CHAT_MODEL"),
             imap_password=_variable("PINPACK_IMAP_PASSWORD"),
         )
+
+
+def refuse_empty_space() -> None:
+    """A script whose variable for the tenant is unset must not fall back on the default space."""
+    if os.environ.get("PINPACK_SPACE") == "":
+        raise InvalidInput("PINPACK_SPACE is set, and empty. Give it a space's name, or unset it.")
 
 
 def _variable(name: str) -> str:

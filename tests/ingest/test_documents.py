@@ -1,6 +1,7 @@
 """Each format yields its text, cut along its structure; a file that can't be read says why."""
 
 import io
+from datetime import timedelta
 
 import pytest
 
@@ -199,7 +200,8 @@ def test_calendar(tmp_path):
         "Bring",
         "figures",
     ]
-    assert (series.key, series.kind, series.author, series.time.hour) == ("s/invite#u1", "calendar", "Ann Roe", 9)
+    assert (series.key, series.kind, series.author, series.time.hour) == ("s/invite#u1", "calendar", "Ann Roe", 10)
+    assert series.time.utcoffset() == timedelta(hours=1)
     assert (moved.key, moved.thread, moved.title) == ("s/invite#u1/20240531T080000Z", series.thread, "Moved")
     assert (type(bad), bad.part) == (Failed, "event 4 (Bad)")
 

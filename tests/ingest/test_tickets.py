@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from datetime import UTC
 
 import pytest
 
@@ -151,7 +152,7 @@ def jira(created="01/Mar/25 2:30 PM", separator=",", more=()):
 )
 def test_a_jira_export_however_it_was_saved(tmp_path, content):
     drafts = read(tmp_path, "Jira.CSV", content)
-    assert [(part.author, f"{part.time:%m-%d %H:%M}", part.thread, part.text) for part in drafts] == [
+    assert [(part.author, f"{part.time.astimezone(UTC):%m-%d %H:%M}", part.thread, part.text) for part in drafts] == [
         (
             "Ann Roe",
             "03-01 14:30",

@@ -13,7 +13,14 @@ from rank_bm25 import BM25Okapi
 
 import pinpack
 from pinpack.retrieval.embedders.minilm import MiniLM
-from pinpack.retrieval.text.terms import document_vector, matches_in, query_vector, terms_of, tokens_of
+from pinpack.retrieval.text.terms import (
+    document_vector,
+    inflection_terms,
+    matches_in,
+    query_vector,
+    terms_of,
+    tokens_of,
+)
 from tests.support.builders import folder_of, keys, python
 
 
@@ -200,7 +207,8 @@ WORDS = [
 def test_the_quick_ways_to_find_terms_agree_with_the_tokenizer(words, asked, gap):
     text, query = gap.join(words), " ".join(asked)
     slowly = {term for token in tokens_of(text) for term in terms_of(token)}
-    assert document_vector(text).keys() == slowly
+    inflections = {term for word in words for term in inflection_terms(word, "german")}
+    assert document_vector(text).keys() - inflections == slowly
     terms = query_vector(query)
     assert {term for _, term in matches_in(text, terms, query)} == slowly & terms.keys()
 

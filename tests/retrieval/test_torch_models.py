@@ -213,3 +213,14 @@ def test_an_embedder_is_refused_as_a_reranker(tmp_path):
     with pytest.raises(pinpack.ModelError, match="not a cross-encoder"):
         pinpack.open(tmp_path / "store", reranker=MINILM)
     assert not (tmp_path / "store").exists()
+
+
+@needs_extra
+def test_the_multilingual_model_answers_across_languages(tmp_path):
+    assert load_embedder(MINILM).is_english_only
+    with pinpack.open(tmp_path / "store", model="multilingual") as store:
+        texts = ["Der Arzt hat Antibiotika verschrieben.", "Поезд отходит от четвёртой платформы.", "狗在花园里睡觉。"]
+        store.write_many({"text": text, "key": str(number)} for number, text in enumerate(texts))
+        store.wait()
+        questions = ["医生开了什么药？", "Wo fährt der Zug ab?", "Где спит собака?"]
+        assert [keys(store.search(question))[0] for question in questions] == ["0", "1", "2"]

@@ -113,7 +113,7 @@ def test_a_key_is_bound_to_its_space(store):
             assert boss.get(PLAN).text == boss.space("acme").get(PLAN).text == "Of acme."
             for name in ("globex", "default", "no such space"):
                 with pytest.raises(pinpack.Forbidden, match="bound to the space 'acme'"):
-                    boss.space(name)
+                    boss.space(name, create=False)
             agent = boss.create_key("support").secret
             assert [key.name for key in boss.list_keys()] == ["boss", "support"]
         assert store.list_keys() == globex.list_keys() == []

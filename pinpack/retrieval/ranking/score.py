@@ -161,9 +161,9 @@ def _log_odds(signals: dict[str, Floats], weights: Weights, is_code: Mask, burst
     is_stretch_way = np.array([way == STRETCH for way in weights])
     # A stretch says where in its burst the answer lies. It must not lift the burst above records outside it.
     by_other_ways = np.logaddexp.reduce(by_way[~is_code_way & ~is_stretch_way])
-    for row in np.flatnonzero(is_stretch_way):
-        lead = _best_in_group(burst, by_way[row]) - _best_in_group(burst, by_other_ways)
-        by_way[row] -= np.maximum(lead, 0)
+    for way_number in np.flatnonzero(is_stretch_way):
+        lead = _best_in_group(burst, by_way[way_number]) - _best_in_group(burst, by_other_ways)
+        by_way[way_number] -= np.maximum(lead, 0)
     general = np.logaddexp.reduce(by_way[~is_code_way])
     if is_code.any():
         # The weights for code order a repository's candidates. As a group they keep their place among other records.

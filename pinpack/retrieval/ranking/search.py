@@ -15,7 +15,7 @@ from pinpack.retrieval.ranking.days import NEAR_ENOUGH, in_any_zone, is_in_perio
 from pinpack.retrieval.ranking.legs import NO_LEG, Leg, best_scores, search_leg
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.ranking.signals import Matches, by_named_author, strength_of
-from pinpack.retrieval.ranking.topic import Coverage, coverage_of
+from pinpack.retrieval.ranking.topic import Coverage, coverage_of, is_on_topic_by_words
 from pinpack.retrieval.text.intent import WORDS_FOR_WORK, Intent, asks_for_work
 from pinpack.retrieval.text.languages import ENGLISH, language_of
 from pinpack.retrieval.text.parse_query import ParsedQuery, parse_query
@@ -27,8 +27,6 @@ _ZERO_RANK = 200
 _COSINE_NOISE = 0.12
 # A query is on topic if one of the best chunks has this share of its words.
 _LEAST_COVERAGE = 0.5
-# Where the model can't read the texts, the words alone decide, and fewer must do.
-_LEAST_FOREIGN_COVERAGE = 0.3
 # In a query with more terms than this, an identifier that matches doesn't show that the query is on topic.
 _MOST_TERMS_BESIDE_IDENTIFIER = 12
 _FEW_IN_FOCUS = 20
@@ -129,7 +127,8 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
     on_topic = (
         dense.scores.max(initial=0) >= searcher.query.ranking.least_best_cosine
         or (meaning is not None and any(part.on_topic for part in parts))
-        or words.coverage.of_terms >= (_LEAST_FOREIGN_COVERAGE if is_unread else _LEAST_COVERAGE)
+        or words.coverage.of_terms >= _LEAST_COVERAGE
+        or (is_unread and is_on_topic_by_words(searcher, parsed, words.lexical))
         or _names_code(words)
         or (Intent.WORK in parsed.intent and len(words.lexical.slots) > 0)
         or (not is_unread and bool((unembedded & (by_words > 0.5)).any()))

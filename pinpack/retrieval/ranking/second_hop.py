@@ -14,6 +14,7 @@ from pinpack.retrieval.text.names import Name, folded_name, has_name, names_in, 
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.terms import Sparse, matches_in, query_vector
 from pinpack.retrieval.visibility.columns import Floats, Ints
+from pinpack.retrieval.visibility.view import View
 
 _SEEDS = 4
 _SEEDS_OF_MENTIONS = 3
@@ -125,13 +126,18 @@ def _seeds(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: Float
             # Code is full of names that say nothing, and a repository's links to files are followed as links.
             names = [name for name in names_in(text) if f"[[{name.written}" in text] if titles and "[[" in text else []
         else:
-            names = [name for name in names_in(text) if name.is_link or not view.authors_called(name.written)]
+            names = [name for name in names_in(text) if name.is_link or not _is_an_author(view, name)]
         names = [name for name in names if not any(has_name(known, name.folded) for known in (asked, *titles))]
         seen = {term for _, term in matches_in(f"{context}\n{text}", parsed.terms, parsed.text)} if names else set()
         rest = {term: weight for term, weight in parsed.terms.items() if term not in seen}
         is_named = any(has_name(asked, title) for title in titles)
         seeds.append(_Seed(record, float(log_odds[at]), is_named, names[:_MOST_NAMES], rest))
     return seeds
+
+
+def _is_an_author(view: View, name: Name) -> bool:
+    """Authors sign and greet everywhere, so their names say nothing of a topic."""
+    return bool(view.authors_called(name.written) or view.authors_called(name.written.casefold()))
 
 
 def _shares_of_query(terms: Sparse, counts: _Counts, chunks: int) -> Sparse:
@@ -169,6 +175,9 @@ def _by_mention(searcher: Searcher, seed: _Seed, counts: _Counts) -> Iterator[_A
         words = query_vector(name.written)
         terms |= {term: weight / len(words) ** 0.5 for term, weight in words.items()}
     chunks = _search(searcher, seed, terms, _CHUNKS_OF_MENTIONS) if rare else []
+    threads = searcher.view.catalog.records["thread"]
+    # The records of one thread share many names, and are each other's surroundings anyway.
+    chunks = [found for found in chunks if not 0 <= threads[seed.record] == threads[searcher.view.record[found.slot]]]
     folded_texts = [folded_name("\n".join(found.text)) for found in chunks]
     for name in rare:
         having = [found for found, text in zip(chunks, folded_texts, strict=True) if has_name(text, name.folded)]

@@ -1,5 +1,6 @@
 """Whether the store has anything on a query's topic, and which of the query's words it lacks."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.text.intent import VERSION, Intent
 from pinpack.retrieval.text.languages import LATIN_LANGUAGES, language_of
 from pinpack.retrieval.text.parse_query import ParsedQuery
-from pinpack.retrieval.text.terms import Sparse, inflection_terms, matches_in
+from pinpack.retrieval.text.terms import Sparse, document_vector, inflection_terms, matches_in
 
 _BEST_CHUNKS = 3
 _CHUNKS_PER_PROBE = 8
@@ -24,6 +25,8 @@ _COSINE_DESPITE_A_NAME = 0.6
 _LOW_COVERAGE = 0.5
 _COSINE_DESPITE_A_WORD = 0.46
 _LOW_COSINE = 0.38
+_LEAST_SHARE_OF_WORDS = 0.2
+_LEAST_SHARE_OF_KNOWN_WORDS = 0.35
 
 
 class Coverage(NamedTuple):
@@ -47,8 +50,6 @@ def coverage_of(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> Covera
     telling = dict.fromkeys(parsed.telling_words.values(), 1.0)
     in_chunks = _terms_in_best(searcher, parsed, parsed.terms | telling, lexical, _BEST_CHUNKS)
     of_terms = max((_share(parsed.terms, found) for found in in_chunks), default=0.0)
-    if parsed.inflections:
-        of_terms = max(of_terms, _share_of_inflections(searcher, parsed, lexical))
     of_telling_words = max((_share(telling, found) for found in in_chunks), default=0.0)
     is_small = searcher.view.size < LEAST_CHUNKS
     # A long text always has words that occur nowhere else, and only in English is it known which words tell.
@@ -57,6 +58,24 @@ def coverage_of(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> Covera
     seen = set().union(*in_chunks)
     unseen_words = tuple(word for word, term in parsed.telling_words.items() if term not in seen)
     return Coverage(of_terms, of_telling_words, unseen_words, is_small)
+
+
+def is_on_topic_by_words(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> bool:
+    """Whether one of the best chunks has enough of the query's words, in any form. Rare words count for more."""
+    view = searcher.view
+    counts = view.count_having(searcher.index, sorted(parsed.terms | parsed.inflections))
+    for context, text in searcher.texts_at(lexical.slots[view.best(lexical.slots, lexical.scores, _BEST_CHUNKS)]):
+        language = language_of(f"{context}\n{text}")
+        asked = parsed.terms
+        if language in LATIN_LANGUAGES:
+            stems = (term for word in parsed.text.split() for term in inflection_terms(word, language))
+            asked = {term: 1.0 for term in stems if term in parsed.inflections} or asked
+        values = {term: weight * math.log1p(view.size / (counts[term] + 0.5)) for term, weight in asked.items()}
+        known = {term: value for term, value in values.items() if counts[term]}
+        found = set(document_vector(f"{context}\n{text}"))
+        if _share(values, found) >= _LEAST_SHARE_OF_WORDS and _share(known, found) >= _LEAST_SHARE_OF_KNOWN_WORDS:
+            return True
+    return False
 
 
 def doubt_of(
@@ -90,22 +109,6 @@ def _terms_in_best(searcher: Searcher, parsed: ParsedQuery, terms: Sparse, leg: 
     best = leg.slots[searcher.view.best(leg.slots, leg.scores, count)]
     texts = [f"{context}\n{text}" for context, text in searcher.texts_at(best)]
     return [{term for _, term in matches_in(text, terms, parsed.text)} for text in texts]
-
-
-def _share_of_inflections(searcher: Searcher, parsed: ParsedQuery, leg: Leg) -> float:
-    """The largest share of the query's words that one of the best chunks has in any form."""
-    best = leg.slots[searcher.view.best(leg.slots, leg.scores, _BEST_CHUNKS)]
-    shares = [0.0]
-    for context, text in searcher.texts_at(best):
-        language = language_of(f"{context}\n{text}")
-        if language in LATIN_LANGUAGES:
-            asked = _inflections_in(parsed.text, language) & parsed.inflections.keys()
-            shares.append(_share(dict.fromkeys(asked, 1.0), _inflections_in(f"{context}\n{text}", language)))
-    return max(shares)
-
-
-def _inflections_in(text: str, language: str) -> set[int]:
-    return {term for word in text.split() for term in inflection_terms(word, language)}
 
 
 def _share(terms: Sparse, found: set[int]) -> float:

@@ -17,6 +17,10 @@ _POSSESSIVE = re.compile(r"['’]s\b", re.IGNORECASE)
 _NAME_WORD = re.compile(r"[^\W\d_]\.(?= )|[^\W_]+(?:[-'’.&][^\W_]+)*")
 # These may stand between the capitalised words of a name.
 _JOINING_WORDS = frozenset("of the and for in on to de del da di du la le van von der den bin al y".split())  # noqa: SIM905
+_DAY_OR_MONTH = re.compile(
+    r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?|(?:Jan|Feb)(?:r?uary)?|Mar(?:ch)?|Apr(?:il)?"
+    r"|May|June?|July?|Aug(?:ust)?|(?:Sept?|Oct|Nov|Dec)(?:ember|ober)?"
+)
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|#\n]{1,200})(?:[|#][^\[\]\n]{0,200})?\]\]")
 _RELATIVE_LINK = re.compile(r"\]\(<?(?![a-z]+:|/)([^()<>#?\n]{1,200})(?:[#?][^()\n]{0,200})?>?\)")
 _DOCUMENT = r"\.(?:md|markdown|mdx|rst|txt|org|adoc|html?|pdf|docx?|odt|pptx|xlsx?|csv|ipynb)\b"
@@ -69,7 +73,7 @@ def names_in(text: str) -> list[Name]:
     targets = [*_WIKI_LINK.findall(text), *map(unquote, _RELATIVE_LINK.findall(text))]
     pages = [_SUFFIX.sub("", target.strip().rstrip("/").rpartition("/")[2]) for target in targets]
     names = [Name(page, folded_name(page), is_link=True) for page in pages]
-    names += [Name(run, folded_name(run)) for run in _capitalised_runs(text)]
+    names += [Name(run, folded_name(run)) for run in _capitalised_runs(text) if not _DAY_OR_MONTH.fullmatch(run)]
     first_of_each = {name.folded: name for name in reversed(names) if len(name.folded) >= _LEAST_LETTERS}
     return [name for name in names if first_of_each.get(name.folded) is name]
 
@@ -82,7 +86,8 @@ def _capitalised_runs(text: str) -> Iterator[str]:
         ends = [at for at in range(len(run)) if is_capitalised[at + 1] and not is_capitalised[at + 2]]
         for start, end in product(starts[:_MOST_WORDS], reversed(ends[:_MOST_WORDS])):
             words = run[start : end + 1]
-            if 1 < len(words) <= _MOST_WORDS or (len(words) == 1 and not _begins_sentence(text, words[0].start())):
+            is_one_word = len(words) == 1 or (len(words) == 2 and words[1][0] == "I")
+            if 0 < len(words) <= _MOST_WORDS and not (is_one_word and _begins_sentence(text, words[0].start())):
                 yield _POSSESSIVE.sub("", text[words[0].start() : words[-1].end()])
             # The first word may be a rank, or begin the sentence.
             if 2 < len(words) <= _MOST_WORDS and _is_capitalised(words[1]):
