@@ -31,7 +31,8 @@ def test_the_names_in_a_text():
     text = "Yesterday we met Tove Aas's team at the Bank of Norway. "
     text += "See [[night shift|this]] and [it](../on%20call.md#top)."
     names = ["night shift", "on call", "Tove Aas", "Bank of Norway", "Bank", "Norway"]
-    assert [name.written for name in names_in(text)] == names
+    assert [name.written for name in names_in(text, also_single_words=True)] == names
+    assert [name.written for name in names_in(text, also_single_words=False)] == names[:4]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ _MATCH_MOST_BEHIND = 5.0
 # Age can take this much from a score: enough to decide between like candidates, too little to bury an exact answer.
 _FRESHNESS_AT_STAKE = 0.1
 _HITS_PER_DEPTH = 3
-_TERMS_OF_A_QUESTION = 16
+_TERMS_OF_A_QUESTION = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,16 +232,16 @@ def _is_program(view: View, records: Ints) -> Mask:
 
 def _behind_in_record(record: Ints, log_odds: Floats) -> Floats:
     """How far each chunk's log odds are below those of its record's best."""
-    behind: Floats = _best_in_group(record, log_odds) - log_odds
+    _, record_number = np.unique(record, return_inverse=True)
+    behind: Floats = _best_in_group(record_number, log_odds) - log_odds
     return behind
 
 
 def _best_in_group(group: Ints, log_odds: Floats) -> Floats:
-    """For each chunk, the best log odds among the chunks of its group."""
-    groups, group_of = np.unique(group, return_inverse=True)
-    best = np.full(len(groups), -np.inf)
-    np.maximum.at(best, group_of, log_odds)
-    return best[group_of]
+    """For each chunk, the best log odds among the chunks of its group. Groups are numbered from 0."""
+    best = np.full(group.max(initial=0) + 1, -np.inf)
+    np.maximum.at(best, group, log_odds)
+    return best[group]
 
 
 def _place_in_record(record: Ints, log_odds: Floats) -> Ints:

@@ -54,6 +54,7 @@ class Words(NamedTuple):
     """What is found without the query's vector."""
 
     lexical: Leg
+    of_parts: list[Leg]
     identifiers: Leg
     coverage: Coverage
     code: CodeMatches | None
@@ -93,7 +94,8 @@ def search_words(searcher: Searcher, parsed: ParsedQuery) -> Words:
     code = None
     if parsed.code and view.repositories:
         code = search_code(searcher, view.repositories, parsed, parsed.code)
-    return Words(lexical, _share_of_best(identifiers), coverage_of(searcher, parsed, lexical), code)
+    of_parts = [searcher.search(part.terms, _ZERO_RANK) for part in parsed.parts]
+    return Words(lexical, of_parts, _share_of_best(identifiers), coverage_of(searcher, parsed, lexical), code)
 
 
 def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meaning | None) -> Matches:
@@ -106,7 +108,7 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
         dense = NO_LEG
     word_legs = [_share_of_best(words.lexical)]
     meaning_legs = [_above_noise(dense)]
-    parts = _part_legs(searcher, parsed, words.lexical, meaning)
+    parts = _part_legs(searcher, words, meaning)
     word_legs += [part.words for part in parts]
     meaning_legs += [part.meaning for part in parts]
     focus = _view_in_focus(view, parsed, words.lexical, dense)
@@ -140,13 +142,13 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
     return Matches(slots, by_words, by_meaning, by_identifier, _leads_of(view, slots, parts), on_topic, best_cosine)
 
 
-def _part_legs(searcher: Searcher, parsed: ParsedQuery, lexical: Leg, meaning: Meaning | None) -> list[_PartLegs]:
+def _part_legs(searcher: Searcher, whole: Words, meaning: Meaning | None) -> list[_PartLegs]:
+    full_score = max(_FULL_PART_SHARE * whole.lexical.scores.max(initial=0), 1e-9)
     parts = []
-    for number, part in enumerate(parsed.parts):
-        words = searcher.search(part.terms, _ZERO_RANK)
+    for number, words in enumerate(whole.of_parts):
         dense = _dense_leg(searcher, searcher.view, meaning and meaning._replace(vector=meaning.of_parts[number]))
         # A part whose words hardly match, such as a greeting, must not make much of its best match.
-        weight = min(words.scores.max(initial=0) / max(_FULL_PART_SHARE * lexical.scores.max(initial=0), 1e-9), 1)
+        weight = min(words.scores.max(initial=0) / full_score, 1)
         on_topic = dense.scores.max() >= searcher.query.ranking.least_best_cosine if len(dense.slots) else weight == 1
         shares = _share_of_best(words)
         parts.append(_PartLegs(Leg(shares.slots, shares.scores * weight), _above_noise(dense), bool(on_topic)))

@@ -10,7 +10,7 @@ import numpy as np
 from pinpack.core.links import MOST_BEARERS
 from pinpack.retrieval.ranking.follow_links import Pull
 from pinpack.retrieval.ranking.searcher import ChunkText, Searcher
-from pinpack.retrieval.text.names import Name, folded_name, has_name, names_in, title_term, titles_in
+from pinpack.retrieval.text.names import Name, folded_name, has_name, links_in, names_in, title_term, titles_in
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.terms import Sparse, matches_in, query_vector
 from pinpack.retrieval.visibility.columns import Floats, Ints
@@ -20,6 +20,9 @@ _SEEDS = 4
 _SEEDS_OF_MENTIONS = 3
 _SEED_MOST_BEHIND = 3.0
 _MOST_NAMES = 24
+# A query with more terms than this says by itself what it is about, so only links are followed.
+_MOST_TERMS = 24
+_ARRIVALS_PER_SEED = 8
 _MOST_TITLES = 4
 _MOST_ARRIVALS = 6
 _CHUNKS_PER_TITLE = 6
@@ -99,7 +102,7 @@ def second_hop(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: F
         arrivals = list(_by_title(searcher, seed, counts))
         if place < _SEEDS_OF_MENTIONS and sum(shares[term] for term in seed.rest) > _LEAST_REST:
             arrivals += _by_mention(searcher, seed, counts)
-        for found, name, strength in arrivals:
+        for found, name, strength in sorted(arrivals, key=lambda arrival: -arrival.strength)[:_ARRIVALS_PER_SEED]:
             record = int(view.record[found.slot])
             own_odds = float(log_odds[view.record[slots] == record].max(initial=-searcher.query.ranking.most_behind))
             added = {term for _, term in matches_in("\n".join(found.text), seed.rest, parsed.text)}
@@ -122,17 +125,24 @@ def _seeds(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: Float
     seeds = []
     for (record, at), (context, text) in zip(best.items(), searcher.texts_at(slots[list(best.values())]), strict=True):
         titles = titles_in(context)
-        if view.repositories and view.repositories.is_member[record]:
-            # Code is full of names that say nothing, and a repository's links to files are followed as links.
-            names = [name for name in names_in(text) if f"[[{name.written}" in text] if titles and "[[" in text else []
-        else:
-            names = [name for name in names_in(text) if name.is_link or not _is_an_author(view, name)]
+        names = _names_that_lead_on(view, parsed, record, titles, text)
         names = [name for name in names if not any(has_name(known, name.folded) for known in (asked, *titles))]
         seen = {term for _, term in matches_in(f"{context}\n{text}", parsed.terms, parsed.text)} if names else set()
         rest = {term: weight for term, weight in parsed.terms.items() if term not in seen}
         is_named = any(has_name(asked, title) for title in titles)
         seeds.append(_Seed(record, float(log_odds[at]), is_named, names[:_MOST_NAMES], rest))
     return seeds
+
+
+def _names_that_lead_on(view: View, parsed: ParsedQuery, record: int, titles: tuple[str, ...], text: str) -> list[Name]:
+    if view.repositories and view.repositories.is_member[record]:
+        # Code is full of names that say nothing, and a repository's links to files are followed as links.
+        return [name for name in links_in(text) if f"[[{name.written}" in text] if titles else []
+    if len(parsed.terms) > _MOST_TERMS:
+        return links_in(text)
+    # In a conversation, a word with a capital is mostly a first name or a constant.
+    names = names_in(text, also_single_words=view.catalog.records["thread"][record] < 0)
+    return [name for name in names if name.is_link or not _is_an_author(view, name)]
 
 
 def _is_an_author(view: View, name: Name) -> bool:
@@ -148,7 +158,7 @@ def _shares_of_query(terms: Sparse, counts: _Counts, chunks: int) -> Sparse:
 
 
 def _leaving(seed: _Seed, place: int, parsed: ParsedQuery) -> float:
-    """The log odds with which every hop from this seed starts. A long query mostly says by itself what it is about."""
+    """The log odds with which every hop from this seed starts."""
     length = math.log(max(len(parsed.terms) / _USUAL_TERMS, 1))
     of_seed = _PER_SEED_ODDS * seed.log_odds + _FROM_NAMED_SEED * seed.is_named + _PER_SEED_PLACE * math.log1p(place)
     return _BASE + of_seed + _PER_QUERY_LENGTH * length

@@ -101,6 +101,8 @@ def title_words(searcher: Searcher, parsed: ParsedQuery, slots: Ints, signals: d
     best = view.best(slots, strength_of(signals["words"], signals["meaning"]).round(6), _TITLES_READ)
     records = view.record[slots]
     shares = np.zeros(len(slots))
+    if not any(context for context, _ in searcher.texts_at(slots[best[:_FEW_OF_ONE_TITLE]])):
+        return shares  # Chat has no titles, and is spared the reading.
     for at, (context, _) in zip(best.tolist(), searcher.texts_at(slots[best]), strict=True):
         terms = {term for title in titles_in(context)[:1] for term in query_vector(title)}
         if terms:
@@ -196,12 +198,15 @@ def _surroundings(around: Bursts, turn: Ints, words: Floats, meaning: Floats, as
 
 def _in_stretch(turns: Ints, burst: Ints, strength: Floats) -> Floats:
     """For each turn, how well the turns around it match, as a share of the most. A match that stands alone has 0."""
-    total = np.zeros(len(turns))
-    weight = strength**2
-    for step in range(1, min(3 * _STRETCH_TURNS, len(turns))):
-        closeness = np.exp((turns[:-step] - turns[step:]) / _STRETCH_TURNS) * (burst[:-step] == burst[step:])
-        total[:-step] += closeness * weight[step:]
-        total[step:] += closeness * weight[:-step]
-    total = np.where(total > 0, total + weight, 0)
+    reach = 3 * _STRETCH_TURNS
+    # The turns are laid on a line, on which no gap is wider than it takes to be out of reach.
+    gaps = np.where(np.diff(burst, prepend=-1) == 0, np.diff(turns, prepend=0), reach + 1)
+    place = np.cumsum(np.minimum(gaps, reach + 1))
+    line = np.zeros(place.max(initial=0) + 1)
+    line[place] = strength**2
+    closeness = np.exp(-np.abs(np.arange(-reach, reach + 1)) / _STRETCH_TURNS)
+    closeness[reach] = 0
+    around = np.convolve(line, closeness)[place + reach]
+    total = np.where(around > 0, around + strength**2, 0)
     share: Floats = total / max(total.max(initial=0), 1e-9)
     return share

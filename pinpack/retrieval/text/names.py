@@ -1,7 +1,7 @@
 """The names in a text, and the titles that a chunk's record goes by."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -21,6 +21,7 @@ _DAY_OR_MONTH = re.compile(
     r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?|(?:Jan|Feb)(?:r?uary)?|Mar(?:ch)?|Apr(?:il)?"
     r"|May|June?|July?|Aug(?:ust)?|(?:Sept?|Oct|Nov|Dec)(?:ember|ober)?"
 )
+_TWO_CAPITALS = re.compile(r"\b[^\W\da-z_][\w.'’-]{1,40} (?:[a-z]{1,3} ){0,2}[^\W\da-z_]\w")
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|#\n]{1,200})(?:[|#][^\[\]\n]{0,200})?\]\]")
 _RELATIVE_LINK = re.compile(r"\]\(<?(?![a-z]+:|/)([^()<>#?\n]{1,200})(?:[#?][^()\n]{0,200})?>?\)")
 _DOCUMENT = r"\.(?:md|markdown|mdx|rst|txt|org|adoc|html?|pdf|docx?|odt|pptx|xlsx?|csv|ipynb)\b"
@@ -68,14 +69,26 @@ def titles_in(context: str) -> tuple[str, ...]:
     return tuple(title for title in folded if len(title) >= _LEAST_LETTERS and title.count(" ") < _MOST_WORDS)
 
 
-def names_in(text: str) -> list[Name]:
-    """The targets of links, and then the runs of capitalised words. Each name comes once."""
+def links_in(text: str) -> list[Name]:
+    """The pages that wiki links and relative links lead to."""
     targets = [*_WIKI_LINK.findall(text), *map(unquote, _RELATIVE_LINK.findall(text))]
     pages = [_SUFFIX.sub("", target.strip().rstrip("/").rpartition("/")[2]) for target in targets]
-    names = [Name(page, folded_name(page), is_link=True) for page in pages]
-    names += [Name(run, folded_name(run)) for run in _capitalised_runs(text) if not _DAY_OR_MONTH.fullmatch(run)]
-    first_of_each = {name.folded: name for name in reversed(names) if len(name.folded) >= _LEAST_LETTERS}
-    return [name for name in names if first_of_each.get(name.folded) is name]
+    return _each_once(Name(page, folded_name(page), is_link=True) for page in pages)
+
+
+def names_in(text: str, *, also_single_words: bool) -> list[Name]:
+    """The links, and then the runs of capitalised words."""
+    runs = _capitalised_runs(text) if also_single_words or _TWO_CAPITALS.search(text) else ()
+    wanted = [run for run in runs if (also_single_words or " " in run) and not _DAY_OR_MONTH.fullmatch(run)]
+    return _each_once([*links_in(text), *(Name(run, folded_name(run)) for run in wanted)])
+
+
+def _each_once(names: Iterable[Name]) -> list[Name]:
+    first: dict[str, Name] = {}
+    for name in names:
+        if len(name.folded) >= _LEAST_LETTERS:
+            first.setdefault(name.folded, name)
+    return list(first.values())
 
 
 def _capitalised_runs(text: str) -> Iterator[str]:

@@ -3,10 +3,11 @@
 import math
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from pinpack.retrieval.text.terms import Sparse, query_vector, terms_of, tokens_of
+from pinpack.retrieval.text.terms import Sparse, query_tokens, terms_in_word, terms_of
 
 # A clause ends with a sentence, a paragraph or an item of a list, and before "and how" or "and where".
 _CLAUSE_END = re.compile(
@@ -38,7 +39,7 @@ def parts_of(text: str, terms: Sparse) -> tuple[Part, ...]:
     if len(clauses) < 2:
         return ()
     counts = _term_counts(text)
-    terms_in = {clause: [term for term in query_vector(clause) if term in terms] for clause in clauses}
+    terms_in = {clause: _terms_in(clause, terms) for clause in clauses}
     clauses = [clause for clause, own in terms_in.items() if len(own) >= _LEAST_TERMS]
     if len(clauses) < 2:
         return ()
@@ -55,5 +56,10 @@ def parts_of(text: str, terms: Sparse) -> tuple[Part, ...]:
     return tuple(parts)
 
 
+def _terms_in(clause: str, terms: Sparse) -> list[int]:
+    return list(dict.fromkeys(term for word in clause.split() for term in terms_in_word(word) if term in terms))
+
+
+@lru_cache(maxsize=2)
 def _term_counts(text: str) -> Counter[int]:
-    return Counter(term for token in tokens_of(text) for term in terms_of(token))
+    return Counter(term for token in query_tokens(text) for term in terms_of(token))

@@ -5,6 +5,7 @@ from calendar import monthrange
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from pinpack.retrieval.text.relative_dates import RELATIVE_FORMS, WEEKDAY, Period, months_from
@@ -38,6 +39,10 @@ _FORMS = [
         rf"(?P<lead>(?:in|of|during|since|spring|summer|autumn|fall|winter) ){_YEAR}",
     )
 ]
+_CUE = re.compile(
+    rf"(?i){_CENTURY}|\d/\d|\b(?:{'|'.join(_MONTH_NUMBERS)}|q\d|quarter|ago|past|last|this|next|to[dmn]|yes|weekend)|day\b"
+)
+_CUE_REACH_CHARS = 32
 _JOINS_A_RANGE = re.compile(_TO, re.IGNORECASE)
 _OPENING_WORD = re.compile(r"\b(?:(?P<between>between)|(?P<since>since)) (?:the )?$", re.IGNORECASE)
 _OPENING_CHARS = 12
@@ -93,17 +98,32 @@ def _mentions(query: str, today: date, years: range) -> list[_Mention]:
         *((form, calendar_reading, "quarter" in form.groupindex) for form in _FORMS),
         *((form, partial(read, today), True) for form, read in RELATIVE_FORMS),
     ]
+    # The patterns are slow, so they run only around the words that every date has one of.
+    windows = _windows_around(_CUE, query)
     mentions = []
     for form, read, is_wording in readers:
         found = []
-        for match in form.finditer(query):
+        for match in chain.from_iterable(form.finditer(query, *window) for window in windows):
             readings = read(match)
             if readings:
                 date_start = match.start() + len(match.groupdict().get("lead") or "")
                 found.append(_Mention(match.start(), date_start, match.end(), readings, is_wording))
-        query = _without(query, found, "\0")
+        if found:
+            query = _without(query, found, "\0")
         mentions += found
     return sorted(mentions)
+
+
+def _windows_around(cue: re.Pattern[str], text: str) -> list[tuple[int, int]]:
+    """Stretches of whole words that don't overlap."""
+    windows: list[tuple[int, int]] = []
+    for found in cue.finditer(text):
+        start = max(found.start() - _CUE_REACH_CHARS, 0)
+        end = text.find(" ", found.end() + _CUE_REACH_CHARS, found.end() + 2 * _CUE_REACH_CHARS)
+        if windows and start <= windows[-1][1]:
+            start, _ = windows.pop()
+        windows.append((start, end if end >= 0 else found.end() + 2 * _CUE_REACH_CHARS))
+    return windows
 
 
 def _calendar_readings(found: re.Match[str], years: range, period: Callable[..., Period | None]) -> list[Period]:

@@ -47,6 +47,8 @@ _CAPITALS_BY_POSITION = re.compile(
 )
 _LONGEST_TOKEN = 200
 _CUE_CHARS = 4
+# With more cues than this, it is quicker to analyse every word.
+_MOST_CUES = 40
 _BEYOND_ASCII = re.compile(r"[^\s\x00-\x7f]+")
 _UNBROKEN = re.compile(r"\S+")
 _SIGN_WEIGHT = 0.5
@@ -143,13 +145,14 @@ def document_vector(text: str) -> Sparse:
     return {term: count * (_K1 + 1) / (count + damping) for term, count in counts.items()}
 
 
-def query_tokens(text: str) -> list[str]:
+@lru_cache(maxsize=8)
+def query_tokens(text: str) -> tuple[str, ...]:
     """As `tokens_of`, but a stop word has its capitals only where they show that it is a name."""
 
     def lower_stop_words(found: re.Match[str]) -> str:
         return re.sub(r"\w+", lambda word: word[0].lower() if is_stop_word_as_name(word[0]) else word[0], found[0])
 
-    return tokens_of(_CAPITALS_BY_POSITION.sub(lower_stop_words, text))
+    return tuple(tokens_of(_CAPITALS_BY_POSITION.sub(lower_stop_words, text)))
 
 
 def query_vector(text: str) -> Sparse:
@@ -160,6 +163,7 @@ def query_vector(text: str) -> Sparse:
     return vector
 
 
+@lru_cache(maxsize=30_000)
 def _weighted_terms_of(token: str) -> list[tuple[int, float]]:
     """An identifier's parts share one word's weight, or `ActionQueue` would count three times."""
     terms = terms_of(token)
@@ -188,9 +192,16 @@ def _cues_of_token(token: str) -> set[str]:
 def matches_in(text: str, terms: Sparse, query: str) -> Iterator[tuple[int, int]]:
     """Each place in `text` that has one of the `terms` of `query`, with the term. It analyses only likely words."""
     text = with_commas_in_amounts(text)
+    cues = _cues_of(query)
+    if len(cues) > _MOST_CUES:
+        for word in _UNBROKEN.finditer(text):
+            for term in terms_in_word(word[0]):
+                if term in terms:
+                    yield word.start(), term
+        return
     lower = text.encode("ascii", "replace").decode().lower()
     places = [] if text.isascii() else [found.start() for found in _BEYOND_ASCII.finditer(text)]
-    for cue in _cues_of(query):
+    for cue in cues:
         at = lower.find(cue)
         while at >= 0:
             places.append(at)
