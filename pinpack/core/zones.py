@@ -17,7 +17,7 @@ _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE
 def check_timezone(value: object, field: str) -> str:
     if not isinstance(value, str) or zone_named(value.strip()) is None:
         raise InvalidInput(
-            f"{field} is {value!r}, which is no time zone. Use a name such as Europe/Berlin, or an offset: -07:00."
+            f"{field} is {value!r}, which is no time zone's name. Use one such as Europe/Berlin, or an offset: -07:00."
         )
     return value.strip()
 
@@ -27,6 +27,8 @@ def zone_named(name: str | None) -> tzinfo | None:
     """A name in the IANA database, or an offset from UTC."""
     if not name:
         return None
+    if name.upper() in ("UTC", "Z"):
+        return UTC
     offset = _OFFSET.fullmatch(name)
     if offset:
         minutes = int(offset[2]) * 60 + int(offset[3] or 0)

@@ -58,3 +58,9 @@ def test_a_request_names_the_zone_of_its_days(store, monkeypatch, timezone):
 def test_what_is_no_zone_is_refused(store, timezone):
     with pytest.raises(pinpack.InvalidInput, match="no time zone"):
         store.pack("today", timezone=timezone)
+
+
+def test_a_record_of_the_far_future_does_not_hide_the_others_days(store):
+    store.write_many([*CHORES, {"text": "The certificate expires.", "time": "2099-01-01"}])
+    store.wait()
+    assert keys(store.search("What happened on 12 June?"))[0] == "12"

@@ -31,7 +31,7 @@ def test_the_names_in_a_text():
     text = "Yesterday we met Tove Aas's team at the Bank of Norway. "
     text += "See [[night shift|this]] and [it](../on%20call.md#top)."
     names = ["night shift", "on call", "Tove Aas", "Bank of Norway", "Bank", "Norway"]
-    assert [name.written for name in names_in(text, also_single_words=True)] == names
+    assert [name.written for name in names_in(text, also_single_words=True) if not name.may_be_a_word] == names
     assert [name.written for name in names_in(text, also_single_words=False)] == names[:4]
 
 
@@ -54,6 +54,31 @@ def test_a_name_in_the_best_hit_leads_on_and_only_to_what_may_be_read(store, sec
     assert f"linked to [{first}]: Tove Aas): {second['text']}" in pack.text
     after = outsider.pack(QUESTION)
     assert (after.text, [item.score for item in after.items]) == (before.text, [item.score for item in before.items])
+
+
+@pytest.mark.parametrize("first", ["The lead of the Heron project is Ingeborg.", "Ingeborg leads the Heron project."])
+def test_a_title_is_reached_though_it_is_an_authors_name_or_begins_the_sentence(store, first):
+    store.write_many([*FILLER, {"text": first}, {"text": "Lunch is at noon.", "author": "Ingeborg"}])
+    store.write("A geologist who settled in a cabin by the fjord.", title="Ingeborg")
+    store.wait()
+    assert ": Ingeborg): A geologist" in store.pack(QUESTION).text
+
+
+def test_a_sign_off_leads_nowhere(store):
+    texts = ["The lead of the Heron project is away.", *(f"The {thing} was checked." for thing in THINGS[:4])]
+    store.write_many([*FILLER, *({"text": f"{text}\n\nBest Regards,\nAnn Roe\n"} for text in texts)])
+    store.wait()
+    assert "linked" not in store.pack(QUESTION).text
+
+
+@pytest.mark.parametrize("link", ['[them](teams/t7/README.md "Us")', "[them](teams/t7/README)", "[[t7/README]]"])
+def test_a_link_with_a_path_leads_to_that_file_alone(store, tmp_path, link):
+    notes = {f"teams/t{n}/README.md": f"Ring extension 44{n}0.\n" for n in range(9)}
+    put(tmp_path / "wiki", notes | {"osprey.md": f"The Osprey service is run by {link}.\n"})
+    store.ingest(tmp_path / "wiki")
+    store.wait()
+    [linked] = [item for item in store.pack("Who runs Osprey?").text.split("\n[") if "linked to" in item]
+    assert "4470" in linked
 
 
 def test_a_name_that_is_everywhere_leads_nowhere(store):
@@ -112,12 +137,27 @@ def test_one_part_of_a_question_does_not_take_the_whole_budget(store):
         ("What is the retry limit and why is it 3?", None),
         ("What are the latest commits?", None),
         ("How is IT staffed?", None),
+        ("What time is it in Tokyo?", None),
+        ("How long does it take to onboard?", None),
+        ("Does Ann like her job?", None),
         ("thanks!", None),
         ("fix it", None),
     ],
 )
 def test_a_follow_up_takes_the_topic_of_the_queries_before_it(query, read_as):
     assert with_its_topic(query, ["Who wrote it?", "thanks!", "Show me round_total"]) == (read_as or query)
+
+
+@pytest.mark.parametrize(
+    ("before", "query", "read_as"),
+    [
+        ("What was the revenue in Q2?", "and in Q3?", "revenue, and in Q3?"),
+        ("What did Ann say about billing?", "and Bob?", "billing, and Bob?"),
+        ("What was decided on 3 March?", "and on 5 April?", "and on 5 April?"),
+    ],
+)
+def test_a_new_date_or_name_takes_the_old_ones_place(before, query, read_as):
+    assert with_its_topic(query, [before, "Show me round_total"]) == read_as
 
 
 def test_a_follow_up_in_a_chain_finds_the_tests_and_replays(store, tmp_path):

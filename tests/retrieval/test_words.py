@@ -72,6 +72,7 @@ def test_what_only_looks_alike_does_not(typed, written):
         ("Wo ist der Schlüssel?", "german"),
         ("Où est la clé ?", "french"),
         ("Где ключ?", "other"),
+        ("Núi Everest cao bao nhiêu?", "other"),
         ("Rio de Janeiro", None),
         ("retry backoff", None),
     ],
@@ -86,11 +87,20 @@ def test_a_texts_language(text, language):
         (
             "german",
             "Die Schlüssel des Lagers sind bei den Wachleuten.",
-            ["Wer hat den Schlüssel für das Lager?", "Wachleute"],
-            ["Wie backe ich einen Apfelkuchen?", "Apfelkuchen Rezept"],
+            [
+                "Wer hat den Schlüssel für das Lager?",
+                "Wachleute",
+                "Weiß jemand bitte zufällig, wo ich den Schlüssel finde?",
+            ],
+            ["Wie backe ich einen Apfelkuchen?", "Apfelkuchen Rezept", "Was ist Photosynthese?"],
         ),
         ("russian", "Ключ от гаража у соседа.", ["Где ключи от гаража?", "гараж"], ["Как испечь пирог?"]),
-        ("chinese", "邻居的狗晚上很吵。", ["谁的狗很吵？", "狗"], ["苹果派怎么做？"]),
+        (
+            "chinese",
+            "邻居的狗晚上很吵。",
+            ["谁的狗很吵？", "狗", "请问一下我应该去哪里才能看到那只狗呢？"],
+            ["苹果派怎么做？"],
+        ),
     ],
 )
 def test_notes_that_the_model_cannot_read_are_found_by_their_words_alone(store, language, note, queries, off_topic):

@@ -1,6 +1,7 @@
 """All the search legs for one query, each on a scale that doesn't depend on the size of the store."""
 
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ _COSINE_NOISE = 0.12
 _LEAST_COVERAGE = 0.5
 # In a query with more terms than this, an identifier that matches doesn't show that the query is on topic.
 _MOST_TERMS_BESIDE_IDENTIFIER = 12
+_MOST_YEARS = 45
+_MOST_YEARS_AHEAD = 5
 _FEW_IN_FOCUS = 20
 # A part counts in full if its best BM25 score is this share of the whole query's.
 _FULL_PART_SHARE = 0.4
@@ -71,20 +74,27 @@ def parse_in(view: View, query: Query) -> ParsedQuery:
     names = view.authors_called if query.ranking.reads_authors else lambda word: ()
     zone = zone_named(query.timezone)
     today = today_in(zone, query.today_micros)
+    years = _likely_years(view.years, today)
     if query.run and asks_for_work(query.text):
-        return replace(parse_query(WORDS_FOR_WORK, names, today, view.years), intent=Intent.WORK)
+        return replace(parse_query(WORDS_FOR_WORK, names, today, years), intent=Intent.WORK)
     reads_code = view.repositories is not None
     config = query.ranking
     parsed = parse_query(
         query.text,
         names,
         today,
-        view.years,
+        years,
         reads_dates=config.reads_dates,
         reads_code=reads_code,
         reads_parts=config.reads_parts,
     )
     return replace(parsed, zone=zone)
+
+
+def _likely_years(years: range, today: date) -> range:
+    """Those that a date without a year may mean. One record with a wrong date must not push out all the others."""
+    stop = min(years.stop, today.year + _MOST_YEARS_AHEAD + 1)
+    return range(max(years.start, stop - _MOST_YEARS), stop)
 
 
 def search_words(searcher: Searcher, parsed: ParsedQuery) -> Words:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,9 @@ _MOST_TITLES = 4
 _MOST_ARRIVALS = 6
 _CHUNKS_PER_TITLE = 6
 _CHUNKS_OF_MENTIONS = 24
-# In a search for a title, the query's words only choose among the chunks that have the title.
+# In a search for a title, the words of a link's path and of the query only choose among its chunks.
 _TITLE_WEIGHT = 100.0
+_PATH_WEIGHT = 5.0
 # A name is not rare if more chunks than this have its rarest word.
 _MOST_MENTIONS = 60
 # A hit that lacks less than this share of the query needs no record that merely shares a name with it.
@@ -38,6 +40,7 @@ _LEAST_REST = 0.1
 _BASE = -0.8
 _BY_TITLE = 2.0
 _AS_LINK = 2.0
+_AS_ANY_WORD = -1.5
 _SEVERAL_WORDS = 0.9
 _FROM_NAMED_SEED = 1.0
 # These are multiplied by a share or by log odds.
@@ -93,7 +96,7 @@ def second_hop(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: F
     names = [name for seed in seeds for name in seed.names]
     if not names:
         return []
-    name_terms = {term for name in names for term in (title_term(name.folded), *query_vector(name.written))}
+    name_terms = {term for name in names for term in (title_term(name.folded), *_words_of(name))}
     counts = view.count_having(searcher.index, sorted(name_terms | parsed.terms.keys()))
     shares = _shares_of_query(parsed.terms, counts, view.size)
 
@@ -137,17 +140,20 @@ def _seeds(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: Float
 def _names_that_lead_on(view: View, parsed: ParsedQuery, record: int, titles: tuple[str, ...], text: str) -> list[Name]:
     if view.repositories and view.repositories.is_member[record]:
         # Code is full of names that say nothing, and a repository's links to files are followed as links.
-        return [name for name in links_in(text) if f"[[{name.written}" in text] if titles else []
+        return [name for name in links_in(text) if not name.link.startswith(".")] if titles else []
     if len(parsed.terms) > _MOST_TERMS:
         return links_in(text)
     # In a conversation, a word with a capital is mostly a first name or a constant.
     names = names_in(text, also_single_words=view.catalog.records["thread"][record] < 0)
-    return [name for name in names if name.is_link or not _is_an_author(view, name)]
+    author = view.catalog.authors.values[view.catalog.records["author"][record]]
+    return [name for name in names if name.link or not _is_of_a_sender(name, author, text)]
 
 
-def _is_an_author(view: View, name: Name) -> bool:
-    """Authors sign and greet everywhere, so their names say nothing of a topic."""
-    return bool(view.authors_called(name.written) or view.authors_called(name.written.casefold()))
+def _is_of_a_sender(name: Name, author: str, text: str) -> bool:
+    """Who wrote the hit, or what it quotes, says nothing of its topic."""
+    return has_name(folded_name(author), name.folded) or any(
+        name.written + after in text for after in (" <", " wrote:")
+    )
 
 
 def _shares_of_query(terms: Sparse, counts: _Counts, chunks: int) -> Sparse:
@@ -166,12 +172,15 @@ def _leaving(seed: _Seed, place: int, parsed: ParsedQuery) -> float:
 
 def _by_title(searcher: Searcher, seed: _Seed, counts: _Counts) -> Iterator[_Arrival]:
     """Of each record with such a title, the chunk that has most of the rest of the query."""
+    key_of = searcher.view.catalog.key_of
     titles = [name for name in seed.names if counts[title_term(name.folded)]]
     for name in sorted(titles, key=lambda name: -_strength_of(name, counts))[:_MOST_TITLES]:
         best: dict[int, _Found] = {}
-        for found in _search(searcher, seed, {title_term(name.folded): _TITLE_WEIGHT}, _CHUNKS_PER_TITLE):
-            if name.folded in titles_in(found.text[0]):
-                best.setdefault(int(searcher.view.record[found.slot]), found)
+        in_path = dict.fromkeys(query_vector(name.link), _PATH_WEIGHT)
+        for found in _search(searcher, seed, in_path | {title_term(name.folded): _TITLE_WEIGHT}, _CHUNKS_PER_TITLE):
+            record = int(searcher.view.record[found.slot])
+            if name.folded in titles_in(found.text[0]) and name.may_mean(key_of(record), key_of(seed.record)):
+                best.setdefault(record, found)
         # A title is meant to be one record's, so a crowd says twice as much against it.
         strength = _BY_TITLE + _strength_of(name, counts) + 2 * _crowding(len(best), len(titles))
         yield from (_Arrival(found, name, strength) for found in best.values())
@@ -182,7 +191,7 @@ def _by_mention(searcher: Searcher, seed: _Seed, counts: _Counts) -> Iterator[_A
     rare = [name for name in seed.names if 1 < _most_mentions(name, counts) <= _MOST_MENTIONS]
     terms: Sparse = {}
     for name in rare:
-        words = query_vector(name.written)
+        words = _words_of(name)
         terms |= {term: weight / len(words) ** 0.5 for term, weight in words.items()}
     chunks = _search(searcher, seed, terms, _CHUNKS_OF_MENTIONS) if rare else []
     threads = searcher.view.catalog.records["thread"]
@@ -208,14 +217,22 @@ def _search(searcher: Searcher, seed: _Seed, terms: Sparse, depth: int) -> list[
 
 
 def _strength_of(name: Name, counts: _Counts) -> float:
-    if name.is_link:
+    if name.link:
         return _AS_LINK
+    if name.may_be_a_word:
+        return _AS_ANY_WORD
     return _SEVERAL_WORDS * (" " in name.folded) + _PER_MENTION * math.log(max(_most_mentions(name, counts), 1))
 
 
 def _most_mentions(name: Name, counts: _Counts) -> int:
     """No more chunks have a name than have its rarest word."""
-    return min((counts[term] for term in query_vector(name.written)), default=0)
+    return min((counts[term] for term in _words_of(name)), default=0)
+
+
+@lru_cache(maxsize=4096)
+def _words_of(name: Name) -> Sparse:
+    """The terms by which the name's mentions are found. A page's path, or what may be any word, has none."""
+    return {} if name.may_be_a_word or "/" in name.link else query_vector(name.written)
 
 
 def _crowding(bearers: int, rival_names: int) -> float:

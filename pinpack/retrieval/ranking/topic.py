@@ -10,7 +10,7 @@ from pinpack.retrieval.ranking.legs import Leg
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.text.intent import VERSION, Intent
 from pinpack.retrieval.text.languages import LATIN_LANGUAGES, language_of
-from pinpack.retrieval.text.parse_query import ParsedQuery
+from pinpack.retrieval.text.parse_query import ASIDE_WEIGHT, ParsedQuery
 from pinpack.retrieval.text.terms import Sparse, document_vector, inflection_terms, matches_in
 
 _BEST_CHUNKS = 3
@@ -64,16 +64,18 @@ def is_on_topic_by_words(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) 
     """Whether one of the best chunks has enough of the query's words, in any form. Rare words count for more."""
     view = searcher.view
     counts = view.count_having(searcher.index, sorted(parsed.terms | parsed.inflections))
+    # A few pages lack most ordinary words, so there only the words that occur at all count.
+    least_share = _LEAST_SHARE_OF_WORDS if view.size >= LEAST_CHUNKS else 0
     for context, text in searcher.texts_at(lexical.slots[view.best(lexical.slots, lexical.scores, _BEST_CHUNKS)]):
         language = language_of(f"{context}\n{text}")
-        asked = parsed.terms
+        asked = {term: weight for term, weight in parsed.terms.items() if weight > ASIDE_WEIGHT}
         if language in LATIN_LANGUAGES:
             stems = (term for word in parsed.text.split() for term in inflection_terms(word, language))
             asked = {term: 1.0 for term in stems if term in parsed.inflections} or asked
         values = {term: weight * math.log1p(view.size / (counts[term] + 0.5)) for term, weight in asked.items()}
         known = {term: value for term, value in values.items() if counts[term]}
         found = set(document_vector(f"{context}\n{text}"))
-        if _share(values, found) >= _LEAST_SHARE_OF_WORDS and _share(known, found) >= _LEAST_SHARE_OF_KNOWN_WORDS:
+        if _share(values, found) >= least_share and _share(known, found) >= _LEAST_SHARE_OF_KNOWN_WORDS:
             return True
     return False
 

@@ -9,7 +9,7 @@ import Stemmer
 
 ENGLISH = "english"
 OTHER = "other"
-"""A language in another script than the Latin one. Its stemmer goes by the script, word by word."""
+"""A language that isn't listed below, or is in another script. Its stemmer goes by the script, word by word."""
 
 STOP_WORDS = frozenset(
     """a about above after again against all also am an and any are as at be because been before being below between
@@ -23,7 +23,7 @@ STOP_WORDS = frozenset(
 _FUNCTION_WORDS = {
     "german": """aber als auch auf aus bei beim bis das dass dem den denn der des die diese dieser dieses durch ein
         eine einem einen einer eines er es für gibt haben hat hatte ich ihr ihre im ist kann können mit nach nicht
-        noch nur oder sein seine sich sie sind über um und uns vom von vor wann war waren warum welche welchem
+        noch nur oder sein seine sich sie sind über um und uns vom von vor wann was war waren warum welche welchem
         welchen welcher welches wem wen wenn wer werden wie wir wird wurde wurden viele zu zum zur""",
     "french": """à au aux avec ce ces cette combien dans de des du elle en est et été être il ils je la le les mais
         ne nous ont ou où par pas pour pourquoi quand que quel quelle quelles quels qui quoi se ses sont sur un une
@@ -60,6 +60,7 @@ _IN_OTHER_SCRIPTS = """а без был была были было в во вс�
 _WORDS_OF = {language: frozenset(words.split()) for language, words in _FUNCTION_WORDS.items()}
 _WORDS_OF[OTHER] = frozenset(_IN_OTHER_SCRIPTS.split())
 _FOREIGN_WORDS: frozenset[str] = frozenset().union(*_WORDS_OF.values())
+_ENGLISH_WORDS = STOP_WORDS - _FOREIGN_WORDS
 LATIN_LANGUAGES = tuple(_FUNCTION_WORDS)
 # Snowball's stemmers for other scripts, by the first word of a letter's name in Unicode.
 _STEMMER_OF_SCRIPT = {
@@ -75,6 +76,13 @@ _LATIN_WORD = re.compile(r"[A-Za-z]+")
 _PUNCTUATION = str.maketrans(dict.fromkeys("¿?!.,:;'’", " "))
 # A text is in another language if it has at least one of that language's function words in this many words.
 _WORDS_PER_FUNCTION_WORD = 20
+# Or if it has an accented word in this many, as Vietnamese does.
+_WORDS_PER_ACCENTED_WORD = 3
+_QUESTION_MARKS = str.maketrans(dict.fromkeys("¿?!", " "))
+_HAN_OR_KATAKANA = re.compile("[\u30a0-\u30ff\u4e00-\u9fff]")
+_GRAMMAR_SIGNS = re.compile(
+    "请问|一下|应该|为什么|什么|怎么样?|哪[里个些儿]?|多少|[我你他她]们?|[的了吗呢是在谁]|[\u3040-\u309f]"
+)
 
 _local = threading.local()
 
@@ -84,7 +92,7 @@ def language_of(text: str) -> str | None:
     if not text.isascii() and len(_OTHER_LETTERS.findall(text)) > 2 * len(_LATIN_WORD.findall(text)):
         return OTHER
     words = set(text.lower().translate(_PUNCTUATION).split())
-    english = len(words & STOP_WORDS)
+    english = len(words & _ENGLISH_WORDS)
     foreign = words & _FOREIGN_WORDS
     if len(foreign) >= max(english, 1):
         counts = Counter({language: len(foreign & _WORDS_OF[language]) for language in LATIN_LANGUAGES})
@@ -93,11 +101,18 @@ def language_of(text: str) -> str | None:
         is_enough = count > 1 or not text.isascii()
         if is_enough and count >= max(english, 1, len(words) / _WORDS_PER_FUNCTION_WORD):
             return language
+    accented = 0 if text.isascii() else sum(word.isalpha() and not word.isascii() for word in words)
+    if accented > max(english, 1, len(words) / _WORDS_PER_ACCENTED_WORD):
+        return OTHER
     return ENGLISH if english else None
 
 
-def is_function_word(word: str, language: str) -> bool:
-    return word.lower() in _WORDS_OF.get(language, ())
+def without_function_words(text: str, language: str) -> str:
+    """Chinese and Japanese have no spaces to go by, so there it is the characters of grammar that are left out."""
+    if _HAN_OR_KATAKANA.search(text):
+        text = _GRAMMAR_SIGNS.sub(" ", text)
+    words = _WORDS_OF.get(language, frozenset())
+    return " ".join(word for word in text.translate(_QUESTION_MARKS).split() if word.lower().strip(".,:;") not in words)
 
 
 def language_of_script(word: str) -> str:

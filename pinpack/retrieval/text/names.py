@@ -1,5 +1,6 @@
 """The names in a text, and the titles that a chunk's record goes by."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -23,21 +24,30 @@ _DAY_OR_MONTH = re.compile(
 )
 _TWO_CAPITALS = re.compile(r"\b[^\W\da-z_][\w.'’-]{1,40} (?:[a-z]{1,3} ){0,2}[^\W\da-z_]\w")
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|#\n]{1,200})(?:[|#][^\[\]\n]{0,200})?\]\]")
-_RELATIVE_LINK = re.compile(r"\]\(<?(?![a-z]+:|/)([^()<>#?\n]{1,200})(?:[#?][^()\n]{0,200})?>?\)")
+_RELATIVE_LINK = re.compile(r"\]\(<?(?![a-z]+:|/)([^()<>#?\"\n]{1,200})(?:[#?\"][^()\n]{0,200})?>?\)")
 _DOCUMENT = r"\.(?:md|markdown|mdx|rst|txt|org|adoc|html?|pdf|docx?|odt|pptx|xlsx?|csv|ipynb)\b"
 # A file's context is its name, or its own title with the name in brackets. The headings above the chunk follow.
 _FILE_CONTEXT = re.compile(rf"(?is)(?:(?P<title>.+?) \()?(?P<path>.+?){_DOCUMENT}\)?(?: (?P<heading>.+?))?(?: > .*)?")
 _SUFFIX = re.compile(rf"(?i){_DOCUMENT}$")
 _QUALIFIER = re.compile(r" ?\(.*|, .*|: .*")
 _MOST_WORDS = 12
-_LEAST_LETTERS = 3
+_LEAST_LETTERS = 2
 
 
 class Name(NamedTuple):
     written: str
     folded: str
-    is_link: bool = False
-    """The writer made it a link."""
+    link: str = ""
+    """If the writer made it a link, the path without its suffix. A relative link's begins with a dot."""
+    may_be_a_word: bool = False
+    """It is one word at the start of a sentence, so only a record of that title shows that it is a name."""
+
+    def may_mean(self, key: str, linking_key: str) -> bool:
+        """Whether the record with this key is where the name's link, if it has one, leads."""
+        path = _SUFFIX.sub("", key).casefold()
+        if self.link.startswith("."):
+            return path == posixpath.normpath(posixpath.join(posixpath.dirname(linking_key), self.link)).casefold()
+        return "/" not in self.link or f"/{path}".endswith(f"/{self.link}".casefold())
 
 
 def folded_name(text: str) -> str:
@@ -71,44 +81,62 @@ def titles_in(context: str) -> tuple[str, ...]:
 
 def links_in(text: str) -> list[Name]:
     """The pages that wiki links and relative links lead to."""
-    targets = [*_WIKI_LINK.findall(text), *map(unquote, _RELATIVE_LINK.findall(text))]
-    pages = [_SUFFIX.sub("", target.strip().rstrip("/").rpartition("/")[2]) for target in targets]
-    return _each_once(Name(page, folded_name(page), is_link=True) for page in pages)
+    targets = [*_WIKI_LINK.findall(text), *(f"./{unquote(target)}" for target in _RELATIVE_LINK.findall(text))]
+    paths = [_SUFFIX.sub("", target.strip().rstrip("/")) for target in targets]
+    pages = [path.rpartition("/")[2] for path in paths]
+    return _each_once(Name(page, folded_name(page), path) for page, path in zip(pages, paths, strict=True))
 
 
 def names_in(text: str, *, also_single_words: bool) -> list[Name]:
     """The links, and then the runs of capitalised words."""
     runs = _capitalised_runs(text) if also_single_words or _TWO_CAPITALS.search(text) else ()
-    wanted = [run for run in runs if (also_single_words or " " in run) and not _DAY_OR_MONTH.fullmatch(run)]
-    return _each_once([*links_in(text), *(Name(run, folded_name(run)) for run in wanted)])
+    wanted = [
+        run for run in runs if (also_single_words or " " in run.written) and not _DAY_OR_MONTH.fullmatch(run.written)
+    ]
+    links = links_in(text)
+    linked = {link.folded for link in links}
+    surest_first = sorted(wanted, key=lambda name: name.may_be_a_word)
+    return _each_once([*links, *(name for name in surest_first if name.folded not in linked)])
 
 
 def _each_once(names: Iterable[Name]) -> list[Name]:
-    first: dict[str, Name] = {}
+    first: dict[tuple[str, str], Name] = {}
     for name in names:
         if len(name.folded) >= _LEAST_LETTERS:
-            first.setdefault(name.folded, name)
+            first.setdefault((name.folded, name.link), name)
     return list(first.values())
 
 
-def _capitalised_runs(text: str) -> Iterator[str]:
+def _capitalised_runs(text: str) -> Iterator[Name]:
     """Nothing shows where a name ends, so "Ann Roe of Acme Labs" gives itself, "Ann Roe" and "Acme Labs"."""
     for run in _runs(text):
+        if run and _is_a_line_of_its_own(text, run[0].start(), run[-1].end()):
+            continue
         is_capitalised = [False, *map(_is_capitalised, run), False]
         starts = [at for at in range(len(run)) if is_capitalised[at + 1] and not is_capitalised[at]]
         ends = [at for at in range(len(run)) if is_capitalised[at + 1] and not is_capitalised[at + 2]]
         for start, end in product(starts[:_MOST_WORDS], reversed(ends[:_MOST_WORDS])):
             words = run[start : end + 1]
+            if not 0 < len(words) <= _MOST_WORDS:
+                continue
             is_one_word = len(words) == 1 or (len(words) == 2 and words[1][0] == "I")
-            if 0 < len(words) <= _MOST_WORDS and not (is_one_word and _begins_sentence(text, words[0].start())):
-                yield _POSSESSIVE.sub("", text[words[0].start() : words[-1].end()])
-            # The first word may be a rank, or begin the sentence.
-            if 2 < len(words) <= _MOST_WORDS and _is_capitalised(words[1]):
-                yield _POSSESSIVE.sub("", text[words[1].start() : words[-1].end()])
+            yield _name_of(text, words, may_be_a_word=is_one_word and _begins_sentence(text, words[0].start()))
+            if len(words) > 2 and _is_capitalised(words[1]):  # The first word may be a rank, or begin the sentence.
+                yield _name_of(text, words[1:], may_be_a_word=False)
+
+
+def _name_of(text: str, words: list[re.Match[str]], *, may_be_a_word: bool) -> Name:
+    written = _POSSESSIVE.sub("", text[words[0].start() : words[-1].end()])
+    return Name(written, folded_name(written), may_be_a_word=may_be_a_word)
+
+
+def _is_a_line_of_its_own(text: str, start: int, end: int) -> bool:
+    """Such as a greeting, "Best Regards" or a signature."""
+    return text[start - 1 : start] in ("", "\n") and text[end : end + 3].lstrip(",!. \r")[:1] in ("", "\n")
 
 
 def _begins_sentence(text: str, start: int) -> bool:
-    return text[max(start - 4, 0) : start].rstrip(" \"'*#>-")[-1:] in ("", ".", "!", "?", ":", "\n")
+    return text[max(start - 4, 0) : start].rstrip(" \"'*#>-")[-1:] in ("", ".", "!", "?", "\n")
 
 
 def _runs(text: str) -> Iterator[list[re.Match[str]]]:

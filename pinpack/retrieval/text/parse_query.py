@@ -7,7 +7,7 @@ from datetime import date, tzinfo
 
 from pinpack.retrieval.text.code_query import CodeQuery, is_long, question_of, read_code_query
 from pinpack.retrieval.text.intent import Intent, intent_of, is_framing
-from pinpack.retrieval.text.languages import ENGLISH, LATIN_LANGUAGES, is_function_word, language_of
+from pinpack.retrieval.text.languages import ENGLISH, LATIN_LANGUAGES, language_of, without_function_words
 from pinpack.retrieval.text.parts import Part, parts_of, weighted_by_repeats
 from pinpack.retrieval.text.query_dates import Dates, named_periods
 from pinpack.retrieval.text.relative_dates import Period
@@ -26,7 +26,8 @@ _WORD = re.compile(r"\w[\w.@-]*\w(?:['’]s\b)?")
 _COUNT_OR_BRANCH = re.compile(r"(?i)(?<= )\d{1,3}(?= )|\bon (?:the |this )?(?:main|master|trunk)\b|\bbranch\b")
 _ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date|month|year|time))\b", re.IGNORECASE)
 # People say each other's names, not their own. A name still counts a little, for "the mail to Ann".
-_NAME_WEIGHT = 0.1
+# So do dates, and the function words of other languages.
+ASIDE_WEIGHT = 0.1
 _MOST_KEYWORDS = 5
 
 Names = Callable[[str], Sequence[str]]
@@ -93,8 +94,10 @@ def parse_query(
     code = read_code_query(text) if reads_code else None
 
     language = language_of(text)
-    content = _without_function_words(_without(undated, person_words), language)
-    terms = dict.fromkeys(query_vector(text), _NAME_WEIGHT) | query_vector(content)
+    content = _without(undated, person_words)
+    if language and language != ENGLISH:  # English function words give no terms anyway.
+        content = without_function_words(content, language)
+    terms = dict.fromkeys(query_vector(text), ASIDE_WEIGHT) | query_vector(content)
     meaning = _in_first_person(undated, person_words)
     parts: tuple[Part, ...] = ()
     if code and is_long(text):  # A bug report is about one thing, however long it is.
@@ -124,13 +127,6 @@ def parse_query(
             _without_counts(topic, intent), person_words, [*sorted(authors), *(code.paths if code else ())]
         ),
     )
-
-
-def _without_function_words(text: str, language: str | None) -> str:
-    """English ones give no terms anyway."""
-    if language is None or language == ENGLISH:
-        return text
-    return " ".join(token for token in tokens_of(text) if not is_function_word(token, language))
 
 
 def _inflections(text: str, language: str | None) -> Sparse:

@@ -3,7 +3,7 @@
 import re
 from calendar import monthrange
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
@@ -19,13 +19,15 @@ _DAYS = rf"(?P<day>\d\d?)(?:st|nd|rd|th)?(?:(?:{_TO}| and )(?P<last_day>\d\d?)(?
 _CENTURY = r"(?:19|20)\d\d"
 _YEAR = rf"(?P<year>{_CENTURY})\b"
 _ON = rf"(?:{WEEKDAY},? (?:the )?)?"
-_LEAD = r"(?:in|of|during|around|since|from|between|and|early|mid|late|last|this|until|through|to(?= (?-i:[A-Z])))[ -]"
+_LEAD = r"(?:in|during|around|since|early|mid|late|last|this|until|through)[ -]"
+# After these words, "Jan" or "April Smith" is a person.
+_LOOSE_LEAD = rf"(?:of|from|between|and) (?={'|'.join(_MONTHS)})(?!\w+ (?-i:[A-Z][a-z]))"
 _QUARTER = r"(?:Q(?P<quarter>[1-4])\b|(?P<ordinal>first|second|third|fourth|1st|2nd|3rd|4th)[ -]quarter\b)"
 # The most specific form comes first. A month or a year alone needs a word before it: "may" is a verb, and 2048 a size.
 _FORMS = [
     re.compile(rf"(?<![A-Za-z\d_]){form}", re.IGNORECASE)
     for form in (
-        rf"{_ON}(?P<year>{_CENTURY})[-/](?P<month>\d\d)(?:[-/](?P<day>\d\d))?(?!\d)",
+        rf"{_ON}(?<!\d\.)(?P<year>{_CENTURY})[-/](?P<month>\d\d)(?:[-/](?P<day>\d\d)|(?![-/]\d))(?!\d)",
         rf"(?P<year>{_CENTURY})(?P<mark>[./])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!\.?\d)",
         rf"(?P<year>{_CENTURY})年(?P<month>\d\d?)月(?:(?P<day>\d\d?)[日号])?",
         rf"{_ON}(?<!\d\.)(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?{_YEAR}",
@@ -33,7 +35,10 @@ _FORMS = [
         rf"{_ON}{_DAYS}(?:\.? (?:of )?|-){_MONTH}(?:(?:,? ?|-){_YEAR})?",
         rf"{_ON}{_MONTH} {_DAYS}(?:,? ?{_YEAR})?",
         rf"{_MONTH},? (?:of )?{_YEAR}",
-        rf"(?P<lead>{_LEAD}){_MONTH}",
+        rf"(?P<lead>{_LEAD}|{_LOOSE_LEAD}){_MONTH}",
+        # These are the ends of a range. A date that has been read stands as NULs in the text.
+        rf"{_MONTH}(?={_TO}(?:\0|{'|'.join(_MONTH_NUMBERS)}))",
+        rf"(?<=\0)(?P<lead>{_TO}){_MONTH}",
         rf"(?:(?P<early_year>{_CENTURY})[ -]?)?{_QUARTER}(?:(?: of |[ ,/-]{{1,2}})(?:FY ?)?{_YEAR})?",
         rf"(?:between|from) {_YEAR}(?:{_TO}| and )(?P<last_year>{_CENTURY})\b",
         rf"(?P<lead>(?:in|of|during|since|spring|summer|autumn|fall|winter) ){_YEAR}",
@@ -46,6 +51,7 @@ _CUE_REACH_CHARS = 32
 _JOINS_A_RANGE = re.compile(_TO, re.IGNORECASE)
 _OPENING_WORD = re.compile(r"\b(?:(?P<between>between)|(?P<since>since)) (?:the )?$", re.IGNORECASE)
 _OPENING_CHARS = 12
+_WEEK = timedelta(7)
 
 
 class Dates(NamedTuple):
@@ -79,6 +85,9 @@ def named_periods(query: str, today: date, years: range) -> Dates:
         is_range = _JOINS_A_RANGE.fullmatch(joint) or (opening and opening["between"] and joint.lower() == " and ")
         if following and is_range and (spans := _ranges(mention.readings, following.readings)):
             periods.update(spans)
+            place += 1
+        elif following and joint in (" ", " of ") and (within := _within(mention.readings, following.readings)):
+            periods.update(within)
             place += 1
         elif opening and opening["since"]:
             periods.update(_ranges(mention.readings, [Period(today, today)]) or mention.readings)
@@ -153,11 +162,19 @@ def _calendar_readings(found: re.Match[str], years: range, period: Callable[...,
 def _ranges(starts: list[Period], ends: list[Period]) -> list[Period]:
     """Of the readings of two dates, each start with the end that follows it, if no other start lies between."""
     ranges = {}
+    is_in_between = len(starts) == len(ends) == 1 and timedelta(0) < starts[0].first - ends[0].last < _WEEK
+    if is_in_between and starts[0].first - date.min >= _WEEK:
+        starts = [Period(starts[0].first - _WEEK, starts[0].last)]  # As in "from Monday to Friday", asked in between.
     for start in sorted(starts):
         end = min((end.last for end in ends if end.last >= start.first), default=None)
         if end:
             ranges[end] = Period(start.first, end)
     return list(ranges.values())
+
+
+def _within(periods: list[Period], outer: list[Period]) -> list[Period]:
+    """For "June last year"."""
+    return [each for each in periods if any(first <= each.first and each.last <= last for first, last in outer)]
 
 
 def _touch(periods: Iterable[Period], years: range) -> bool:

@@ -76,14 +76,15 @@ def _weekday(today: date, found: re.Match[str]) -> list[Period]:
     further_days = 1 if name is None else 0  # A weekend goes on to Sunday.
     if found["last"] and back <= further_days:
         back += 7
-    if found["next"]:
+    if found["next"] or (found["this"] and weekday > today.weekday()):
         back -= 7
     return _days_back(today, back, back - further_days)
 
 
 def _calendar_unit(today: date, found: re.Match[str]) -> list[Period]:
     months = list(_MONTHS_IN.values())[_place_in(list(_MONTHS_IN), found["unit"])]
-    first_month = (today.year * 12 + today.month - 1) // months * months - (months if found["last"] else 0)
+    first_month = (today.year * 12 + today.month - 1) // months * months
+    first_month += months * (bool(found["next"]) - bool(found["last"]))
     year, month = divmod(first_month, 12)
     return [months_from(year, month + 1, months)] if MINYEAR <= year <= MAXYEAR else []
 
@@ -111,12 +112,12 @@ def _place_in(words: Sequence[str], word: str) -> int:
 _READERS: dict[str, Callable[[date, re.Match[str]], list[Period]]] = {
     rf"(?:{_COUNT}|(?P<vague>{_VAGUE_COUNT})) {_UNIT} ago": _ago,
     rf"(?:past |last (?=\S+ (?:of )?[a-z]+s\b))(?:{_COUNT} |(?P<vague>{_VAGUE_COUNT}) )?{_UNIT}": _past,
-    rf"(?P<lead>(?:on|since|from|between|and|to|until|this|(?P<last>last)|(?P<next>next)) )"
+    rf"(?P<lead>(?:on|since|from|between|and|to|until|(?P<this>this)|(?P<last>last)|(?P<next>next)) )"
     rf"(?:(?P<weekday>{WEEKDAY})|weekend)": _weekday,
     **{phrase: partial(_fixed, *days) for phrase, days in _DAYS_BACK.items()},
-    rf"(?:this|(?P<last>last)) (?P<unit>{'|'.join(_MONTHS_IN)})": _calendar_unit,
+    rf"(?:this|(?P<last>last)|(?P<next>next)) (?P<unit>{'|'.join(_MONTHS_IN)})": _calendar_unit,
 }
-# "The last week of June" is not counted from today.
+# "The last week of June" is not counted from today. A date that has been read stands as NULs in the text.
 RELATIVE_FORMS = [
-    (re.compile(rf"\b(?:{form})\b(?! (?:of|before)\b)", re.IGNORECASE), read) for form, read in _READERS.items()
+    (re.compile(rf"\b(?:{form})\b(?! (?:of\b|\0))", re.IGNORECASE), read) for form, read in _READERS.items()
 ]

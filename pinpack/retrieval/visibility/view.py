@@ -18,8 +18,6 @@ from pinpack.retrieval.visibility.point_filter import filter_for
 from pinpack.retrieval.visibility.readable import Access
 from pinpack.retrieval.visibility.repositories import Repositories
 
-_MOST_YEARS = 40
-
 TimeSpan = tuple[int, int]
 """The first and the last moment, in microseconds."""
 Test = Callable[[Ints], Mask]
@@ -259,7 +257,7 @@ class View:
 
 
 def years_between(years: Collection[int]) -> range:
-    return range(max(min(years), max(years) - _MOST_YEARS), max(years) + 1) if years else range(0)
+    return range(min(years), max(years) + 1) if years else range(0)
 
 
 def _marks_the_same(mask: Mask, other: Mask) -> bool:
