@@ -141,10 +141,12 @@ def _names_that_lead_on(view: View, parsed: ParsedQuery, record: int, titles: tu
     if view.repositories and view.repositories.is_member[record]:
         # Code is full of names that say nothing, and a repository's links to files are followed as links.
         return [name for name in links_in(text) if not name.link.startswith(".")] if titles else []
-    if len(parsed.terms) > _MOST_TERMS:
+    is_in_thread = bool(view.catalog.records["thread"][record] >= 0)
+    # What a named person said in a conversation is found by its author, and takes no second step.
+    if len(parsed.terms) > _MOST_TERMS or (is_in_thread and parsed.authors):
         return links_in(text)
     # In a conversation, a word with a capital is mostly a first name or a constant.
-    names = names_in(text, also_single_words=view.catalog.records["thread"][record] < 0)
+    names = names_in(text, also_single_words=not is_in_thread)
     author = view.catalog.authors.values[view.catalog.records["author"][record]]
     return [name for name in names if name.link or not _is_of_a_sender(name, author, text)]
 
