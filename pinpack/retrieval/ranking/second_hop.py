@@ -98,7 +98,7 @@ def second_hop(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: F
         return []
     name_terms = {term for name in names for term in (title_term(name.folded), *_words_of(name))}
     counts = view.count_having(searcher.index, sorted(name_terms | parsed.terms.keys()))
-    shares = _shares_of_query(parsed.terms, counts, view.size)
+    shares = _shares_of_query(parsed.terms, counts, view.count_records())
 
     pulls: dict[int, Pull] = {}
     for place, seed in enumerate(seeds):
@@ -158,9 +158,9 @@ def _is_of_a_sender(name: Name, author: str, text: str) -> bool:
     )
 
 
-def _shares_of_query(terms: Sparse, counts: _Counts, chunks: int) -> Sparse:
+def _shares_of_query(terms: Sparse, counts: _Counts, records: int) -> Sparse:
     """Rare terms have a larger share."""
-    values = {term: weight * math.log1p(chunks / max(counts[term], 1)) for term, weight in terms.items()}
+    values = {term: weight * math.log1p(records / max(counts[term], 1)) for term, weight in terms.items()}
     total = max(sum(values.values()), 1e-9)
     return {term: value / total for term, value in values.items()}
 

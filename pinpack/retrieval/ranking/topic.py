@@ -63,6 +63,7 @@ def coverage_of(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> Covera
 def is_on_topic_by_words(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) -> bool:
     """Whether one of the best chunks has enough of the query's words, in any form. Rare words count for more."""
     view = searcher.view
+    records = view.count_records()
     counts = view.count_having(searcher.index, sorted(parsed.terms | parsed.inflections))
     # A few pages lack most ordinary words, so there only the words that occur at all count.
     least_share = _LEAST_SHARE_OF_WORDS if view.size >= LEAST_CHUNKS else 0
@@ -72,7 +73,7 @@ def is_on_topic_by_words(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) 
         if language in LATIN_LANGUAGES:
             stems = (term for word in parsed.text.split() for term in inflection_terms(word, language))
             asked = {term: 1.0 for term in stems if term in parsed.inflections} or asked
-        values = {term: weight * math.log1p(view.size / (counts[term] + 0.5)) for term, weight in asked.items()}
+        values = {term: weight * math.log1p(records / (counts[term] + 0.5)) for term, weight in asked.items()}
         known = {term: value for term, value in values.items() if counts[term]}
         found = set(document_vector(f"{context}\n{text}"))
         if _share(values, found) >= least_share and _share(known, found) >= _LEAST_SHARE_OF_KNOWN_WORDS:

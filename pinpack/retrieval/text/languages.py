@@ -107,8 +107,14 @@ def language_of(text: str) -> str | None:
     return ENGLISH if english else None
 
 
-def without_function_words(text: str, language: str) -> str:
+def without_function_words(text: str, language: str | None) -> str:
     """Chinese and Japanese have no spaces to go by, so there it is the characters of grammar that are left out."""
+    if language is None or language == ENGLISH:  # English function words give no terms anyway.
+        return text
+    return _content_words(text, language) or text
+
+
+def _content_words(text: str, language: str) -> str:
     if _HAN_OR_KATAKANA.search(text):
         text = _GRAMMAR_SIGNS.sub(" ", text)
     words = _WORDS_OF.get(language, frozenset())

@@ -26,7 +26,7 @@ _WORD = re.compile(r"\w[\w.@-]*\w(?:['’]s\b)?")
 _COUNT_OR_BRANCH = re.compile(r"(?i)(?<= )\d{1,3}(?= )|\bon (?:the |this )?(?:main|master|trunk)\b|\bbranch\b")
 _ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date|month|year|time))\b", re.IGNORECASE)
 # People say each other's names, not their own. A name still counts a little, for "the mail to Ann".
-# So do dates, and the function words of other languages.
+# So do dates.
 ASIDE_WEIGHT = 0.1
 _MOST_KEYWORDS = 5
 
@@ -94,10 +94,8 @@ def parse_query(
     code = read_code_query(text) if reads_code else None
 
     language = language_of(text)
-    content = _without(undated, person_words)
-    if language and language != ENGLISH:  # English function words give no terms anyway.
-        content = without_function_words(content, language)
-    terms = dict.fromkeys(query_vector(text), ASIDE_WEIGHT) | query_vector(content)
+    content = without_function_words(_without(undated, person_words), language)
+    terms = dict.fromkeys(query_vector(without_function_words(text, language)), ASIDE_WEIGHT) | query_vector(content)
     meaning = _in_first_person(undated, person_words)
     parts: tuple[Part, ...] = ()
     if code and is_long(text):  # A bug report is about one thing, however long it is.
