@@ -48,6 +48,7 @@ class Meaning(NamedTuple):
 
     vector: Vector
     of_parts: list[Vector]
+    """One for each part of the query, or none."""
     calibration: tuple[float, float]
     may_be_unread: bool
     """The model reads only English, and the query doesn't show that it is English."""
@@ -138,7 +139,7 @@ def gather(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meani
 
     on_topic = (
         dense.scores.max(initial=0) >= searcher.query.ranking.least_best_cosine
-        or (meaning is not None and any(part.on_topic for part in parts))
+        or (meaning is not None and bool(meaning.of_parts) and any(part.on_topic for part in parts))
         or words.coverage.of_terms >= _LEAST_COVERAGE
         or (is_unread and is_on_topic_by_words(searcher, parsed, words.lexical))
         or _names_code(words)
@@ -156,7 +157,8 @@ def _part_legs(searcher: Searcher, whole: Words, meaning: Meaning | None) -> lis
     full_score = max(_FULL_PART_SHARE * whole.lexical.scores.max(initial=0), 1e-9)
     parts = []
     for number, words in enumerate(whole.of_parts):
-        dense = _dense_leg(searcher, searcher.view, meaning and meaning._replace(vector=meaning.of_parts[number]))
+        own_meaning = meaning._replace(vector=meaning.of_parts[number]) if meaning and meaning.of_parts else None
+        dense = _dense_leg(searcher, searcher.view, own_meaning)
         # A part whose words hardly match, such as a greeting, must not make much of its best match.
         weight = min(words.scores.max(initial=0) / full_score, 1)
         on_topic = dense.scores.max() >= searcher.query.ranking.least_best_cosine if len(dense.slots) else weight == 1

@@ -18,7 +18,6 @@ from pinpack.retrieval.text.terms import (
     query_tokens,
     query_vector,
     terms_of,
-    tokens_of,
 )
 
 _NAME_PART = re.compile(r"[^\W\d_]{3,}")
@@ -29,6 +28,7 @@ _ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date
 # So do dates.
 ASIDE_WEIGHT = 0.1
 _MOST_KEYWORDS = 5
+_MOST_CHARS_WITH_PART_VECTORS = 600
 
 Names = Callable[[str], Sequence[str]]
 """Gives the authors whom a word can stand for."""
@@ -62,7 +62,9 @@ class ParsedQuery:
 
     @property
     def texts_to_embed(self) -> tuple[str, ...]:
-        return self.meaning, *(part.meaning for part in self.parts)
+        """The parts of a long text gain nothing from vectors of their own, which would double its time."""
+        parts = self.parts if len(self.text) <= _MOST_CHARS_WITH_PART_VECTORS else ()
+        return self.meaning, *(part.meaning for part in parts)
 
     @property
     def is_foreign(self) -> bool:
@@ -104,7 +106,7 @@ def parse_query(
     elif reads_parts:
         terms = weighted_by_repeats(terms, content)
         parts = parts_of(meaning, terms)
-    identifiers_by_token = [identifier_terms(token) for token in tokens_of(text) if terms_of(token)]
+    identifiers_by_token = [identifier_terms(token) for token in query_tokens(text) if terms_of(token)]
     identifier_count = sum(1 for identifiers in identifiers_by_token if identifiers)
     return ParsedQuery(
         text=text,
