@@ -12,11 +12,11 @@ a step is left out.
 """
 
 from dataclasses import dataclass, field, fields
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from enum import IntFlag
 from typing import Any, Literal
 
-from pinpack.core.zones import on_its_clock
+from pinpack.core.zones import Dated
 
 KINDS = (
     "event",
@@ -170,7 +170,7 @@ class Receipt:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class Record(Dated):
     """One version of one thing."""
 
     seq: int
@@ -205,15 +205,6 @@ class Record:
     """The JSON that was written as the record's value, exactly."""
     utc_offset: int = 0
     """By how many minutes the writer's clock was ahead of `time`, which is in UTC."""
-
-    @property
-    def local_time(self) -> datetime:
-        return on_its_clock(self.time, self.utc_offset)
-
-    @property
-    def day(self) -> date:
-        """The day that the writer's clock showed."""
-        return self.local_time.date()
 
 
 @dataclass(frozen=True, slots=True)

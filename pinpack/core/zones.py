@@ -14,6 +14,22 @@ _MINUTE = timedelta(minutes=1)
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
 
 
+class Dated:
+    """What has a `time` in UTC, and the `utc_offset` of the clock that gives its day."""
+
+    __slots__ = ()
+    time: datetime
+    utc_offset: int
+
+    @property
+    def local_time(self) -> datetime:
+        return self.time.astimezone(timezone(self.utc_offset * _MINUTE)) if self.utc_offset else self.time
+
+    @property
+    def day(self) -> date:
+        return self.local_time.date()
+
+
 def check_timezone(value: object, field: str) -> str:
     if not isinstance(value, str) or zone_named(value.strip()) is None:
         raise InvalidInput(
@@ -51,10 +67,6 @@ def offset_of(moment: datetime) -> int:
 def offset_in(zone: tzinfo, time_micros: int) -> int:
     """The offset for a record that has none of its own. Midnight in UTC is a bare date, which no zone moves."""
     return 0 if time_micros % DAY_MICROS == 0 else offset_of(in_zone(zone, time_micros))
-
-
-def on_its_clock(moment: datetime, utc_offset: int) -> datetime:
-    return moment.astimezone(timezone(utc_offset * _MINUTE)) if utc_offset else moment
 
 
 def today_in(zone: tzinfo | None, now_micros: int) -> date:

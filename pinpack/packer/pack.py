@@ -1,12 +1,12 @@
 """A pack and its parts, as callers get them."""
 
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 from pinpack.core.errors import InvalidInput
 from pinpack.core.fates import Fate
-from pinpack.core.zones import on_its_clock
+from pinpack.core.zones import Dated
 from pinpack.packer.notices import Notice
 from pinpack.packer.prompt_cache import LOOKBACK_BLOCKS, breakpoints_in, message_content
 
@@ -14,7 +14,7 @@ Section = Literal["standing", "pinned", "recalled"]
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class Item(Dated):
     """A cited piece of a pack, or a result of a search. Only recalled items have a score."""
 
     citation: int
@@ -40,14 +40,6 @@ class Item:
     """The record's own, whole. Neither of the two counts against the budget."""
     utc_offset: int = 0
     """By how many minutes the clock that gives the item's day is ahead of `time`, which is in UTC."""
-
-    @property
-    def local_time(self) -> datetime:
-        return on_its_clock(self.time, self.utc_offset)
-
-    @property
-    def day(self) -> date:
-        return self.local_time.date()
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,6 +102,7 @@ def second_hop(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: F
 
     pulls: dict[int, Pull] = {}
     for place, seed in enumerate(seeds):
+        leaving = _leaving(seed, place, parsed)
         arrivals = list(_by_title(searcher, seed, counts))
         if place < _SEEDS_OF_MENTIONS and sum(shares[term] for term in seed.rest) > _LEAST_REST:
             arrivals += _by_mention(searcher, seed, counts)
@@ -109,7 +110,7 @@ def second_hop(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: F
             record = int(view.record[found.slot])
             own_odds = float(log_odds[view.record[slots] == record].max(initial=-searcher.query.ranking.most_behind))
             added = {term for _, term in matches_in("\n".join(found.text), seed.rest, parsed.text)}
-            odds = _leaving(seed, place, parsed) + strength + _PER_OWN_ODDS * own_odds
+            odds = leaving + strength + _PER_OWN_ODDS * own_odds
             odds += _PER_SHARE_OF_QUERY * sum(shares[term] for term in sorted(added))
             odds = round(min(odds, -_LEAST_BEHIND), 6)
             if odds > max(own_odds, pulls[record].log_odds if record in pulls else -_MOST_BEHIND):

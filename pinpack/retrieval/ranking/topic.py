@@ -65,17 +65,19 @@ def is_on_topic_by_words(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) 
     view = searcher.view
     records = view.count_records()
     counts = view.count_having(searcher.index, sorted(parsed.terms | parsed.inflections))
+    as_typed = {term: weight for term, weight in parsed.terms.items() if weight > ASIDE_WEIGHT}
     # A few pages lack most ordinary words, so there only the words that occur at all count.
     least_share = _LEAST_SHARE_OF_WORDS if view.size >= LEAST_CHUNKS else 0
     for context, text in searcher.texts_at(lexical.slots[view.best(lexical.slots, lexical.scores, _BEST_CHUNKS)]):
-        language = language_of(f"{context}\n{text}")
-        asked = {term: weight for term, weight in parsed.terms.items() if weight > ASIDE_WEIGHT}
+        searched = f"{context}\n{text}"
+        language = language_of(searched)
+        asked = as_typed
         if language in LATIN_LANGUAGES:
             stems = (term for word in parsed.text.split() for term in inflection_terms(word, language))
             asked = {term: 1.0 for term in stems if term in parsed.inflections} or asked
         values = {term: weight * math.log1p(records / (counts[term] + 0.5)) for term, weight in asked.items()}
         known = {term: value for term, value in values.items() if counts[term]}
-        found = set(document_vector(f"{context}\n{text}"))
+        found = set(document_vector(searched))
         if _share(values, found) >= least_share and _share(known, found) >= _LEAST_SHARE_OF_KNOWN_WORDS:
             return True
     return False

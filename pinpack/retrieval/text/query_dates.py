@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from pinpack.retrieval.text.relative_dates import RELATIVE_FORMS, WEEKDAY, Period, months_from
+from pinpack.retrieval.text.relative_dates import RELATIVE_FORMS, WEEKDAY, Period, months_from, place_in
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS, 1)}
@@ -199,7 +199,7 @@ def _quarter(part: str | None) -> int | None:
         return None
     if part[0].isdigit():
         return int(part[0])
-    return next(number for number, word in enumerate(_ORDINALS, 1) if re.fullmatch(word, part, re.IGNORECASE))
+    return place_in(_ORDINALS, part) + 1
 
 
 def _number(part: str | None) -> int | None:

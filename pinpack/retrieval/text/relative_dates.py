@@ -71,7 +71,7 @@ def _past(today: date, found: re.Match[str]) -> list[Period]:
 def _weekday(today: date, found: re.Match[str]) -> list[Period]:
     """ "On Tuesday" may be today, and "last Tuesday" is not."""
     name = found["weekday"]
-    weekday = _WEEKDAYS.index("saturday") if name is None else _place_in(_WEEKDAYS, name)
+    weekday = _WEEKDAYS.index("saturday") if name is None else place_in(_WEEKDAYS, name)
     back = (today.weekday() - weekday) % 7
     further_days = 1 if name is None else 0  # A weekend goes on to Sunday.
     if found["last"] and back <= further_days:
@@ -82,7 +82,7 @@ def _weekday(today: date, found: re.Match[str]) -> list[Period]:
 
 
 def _calendar_unit(today: date, found: re.Match[str]) -> list[Period]:
-    months = list(_MONTHS_IN.values())[_place_in(list(_MONTHS_IN), found["unit"])]
+    months = list(_MONTHS_IN.values())[place_in(list(_MONTHS_IN), found["unit"])]
     first_month = (today.year * 12 + today.month - 1) // months * months
     first_month += months * (bool(found["next"]) - bool(found["last"]))
     year, month = divmod(first_month, 12)
@@ -96,15 +96,15 @@ def _counts(found: re.Match[str]) -> tuple[int, int]:
     count = found["count"] or "1"
     if count.isdigit():
         return int(count), int(count)
-    number = 1 if count.lower() in ("a", "an") else _place_in(_COUNTS, count) + 1
+    number = 1 if count.lower() in ("a", "an") else place_in(_COUNTS, count) + 1
     return number, number
 
 
 def _unit_days(found: re.Match[str]) -> float:
-    return list(_DAYS_IN.values())[_place_in(list(_DAYS_IN), found["unit"])]
+    return list(_DAYS_IN.values())[place_in(list(_DAYS_IN), found["unit"])]
 
 
-def _place_in(words: Sequence[str], word: str) -> int:
+def place_in(words: Sequence[str], word: str) -> int:
     """Patterns also match letters, such as the dotless i, that `lower` doesn't turn into ASCII."""
     return next(place for place, known in enumerate(words) if re.fullmatch(known, word, re.IGNORECASE))
 
