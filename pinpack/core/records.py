@@ -34,6 +34,8 @@ KINDS = (
 )
 EVERYONE = "*"
 """Among a record's readers, this name admits every caller."""
+PRIVATE = "(private)"
+"""Among an ingested record's readers, this name says that the original has set them. Ingest then adds no others."""
 
 Entered = Literal["new", "replacing", "contested", "lost"]
 Status = Literal["current", "contested", "replaced", "lost", "retired", "expired"]

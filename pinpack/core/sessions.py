@@ -12,7 +12,10 @@ Speaker = Literal["user", "subagent", "other agent", "timer", "harness"]
 
 SOURCE = "sessions"
 TURN_PREFIX = "session:"
+CLAUDE_CODE_TITLE = "Claude Code session"
+CODEX_TITLE = "Codex session"
 _SPEAKERS = get_args(Speaker)
+_TRANSCRIPT_TITLE = re.compile(rf"({CLAUDE_CODE_TITLE}|{CODEX_TITLE})( [\w-]*(, subagent)?)?")
 _TURN_KEY = re.compile(TURN_PREFIX + "[0-9a-f]+/(prompt|answer|edit)/[0-9a-f]+")
 
 
@@ -28,6 +31,11 @@ def turn_key(project_id: str, turn_type: TurnType, turn_id: str) -> str:
 def turn_type_of(key: str) -> str | None:
     found = _TURN_KEY.fullmatch(key)
     return found[1] if found else None
+
+
+def is_transcript_title(title: str | None) -> bool:
+    """Whether an ingested record with this title is a turn of a coding agent's transcript."""
+    return _TRANSCRIPT_TITLE.fullmatch(title or "") is not None
 
 
 def is_prompt(record: Record) -> bool:

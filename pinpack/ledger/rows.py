@@ -9,7 +9,7 @@ from pinpack.core.conflicts import REASONS, Claim
 from pinpack.core.fields import load
 from pinpack.core.links import KEY
 from pinpack.core.names import trimmed_names
-from pinpack.core.records import EVERYONE, Entered, Link, Record, Status, plain_fields_of
+from pinpack.core.records import EVERYONE, PRIVATE, Entered, Link, Record, Status, plain_fields_of
 from pinpack.core.rules import AccessLabel
 from pinpack.core.times import from_micros
 from pinpack.core.visibility import Write, is_in_force
@@ -141,6 +141,10 @@ def explicit_links(transaction: Transaction, seq: int) -> tuple[Link, ...]:
 def same_readers(named: tuple[str, ...] | None, row: RecordRow) -> bool:
     """Whether a version that names these readers, or none, leaves those of `row` as they are."""
     return named is None or load_readers(row.readers) == stored_readers(named)
+
+
+def is_private(row: RecordRow) -> bool:
+    return PRIVATE in (load_readers(row.readers) or ())
 
 
 def stored_readers(named: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -187,7 +187,9 @@ MOVED = "UID:u1\nSUMMARY:Moved\nRECURRENCE-ID;TZID=Europe/Berlin:20240531T100000
 
 def test_calendar(tmp_path):
     data = calendar(SERIES, MOVED + "\nSEQUENCE:2", MOVED.replace("Moved", "Stale"), "SUMMARY:Bad\nDTSTART:soon")
-    bad, series, moved = parts_of(tmp_path, "invite", data.encode().replace(b"\xc3\xa9", b"\xc3\r\n \xa9"))
+    bad, series, september, november, moved = parts_of(
+        tmp_path, "invite", data.encode().replace(b"\xc3\xa9", b"\xc3\r\n \xa9")
+    )
     assert series.text.split("\n") == [
         "Café review",
         "When: Friday 2024-03-29 10:00–11:00 Europe/Berlin",
@@ -203,20 +205,22 @@ def test_calendar(tmp_path):
     assert (series.key, series.kind, series.author, series.time.hour) == ("s/invite#u1", "calendar", "Ann Roe", 10)
     assert series.time.utcoffset() == timedelta(hours=1)
     assert (moved.key, moved.thread, moved.title) == ("s/invite#u1/20240531T080000Z", series.thread, "Moved")
+    assert september.text == "Café review\nWhen: Friday 2024-09-27 10:00–11:00 Europe/Berlin\nWhere: Oslo, room 2"
+    assert (september.key, november.key) == ("s/invite#u1/20240927T080000Z", "s/invite#u1/20241129T090000Z")
     assert (type(bad), bad.part) == (Failed, "event 4 (Bad)")
 
 
 def test_stray_spaces_and_colour_codes_cost_an_event_nothing(tmp_path):
     stray = calendar(SERIES.replace("Bring", "\x1b[1mBring")).replace("\n", " \n")
-    assert text_of(tmp_path, "a.ics", stray) == text_of(tmp_path, "a.ics", calendar(SERIES))
+    assert parts_of(tmp_path, "a.ics", stray) == parts_of(tmp_path, "a.ics", calendar(SERIES))
 
 
 def test_a_calendar_syncs_by_event(store, tmp_path):
     folder = put(tmp_path / "in", {"a.ics": calendar(SERIES, MOVED)})
-    assert counts(store.ingest(folder)) == (2, 0, 0, 0)
-    cut_off = store.ingest(put(folder, {"a.ics": calendar(SERIES).removesuffix("END:VCALENDAR\n")}))
+    assert counts(store.ingest(folder)) == (4, 0, 0, 0)
+    cut_off = store.ingest(put(folder, {"a.ics": calendar(MOVED).removesuffix("END:VCALENDAR\n")}))
     assert (cut_off.removed, len(cut_off.failed)) == (0, 1)
-    assert counts(store.ingest(put(folder, {"a.ics": calendar(MOVED)}))) == (0, 0, 1, 1)
+    assert counts(store.ingest(put(folder, {"a.ics": calendar(MOVED)}))) == (0, 0, 1, 3)
 
 
 def test_bad_files_are_reported_and_the_rest_goes_on(store, tmp_path):
@@ -230,7 +234,14 @@ def test_bad_files_are_reported_and_the_rest_goes_on(store, tmp_path):
         "broken.docx": (docx("<w:p>"), "damaged"),
         "hollow.pptx": (archive({"[Content_Types].xml": "<a/>", "ppt/a.xml": ""}), "damaged"),
         "hollow.xlsx": (archive({"[Content_Types].xml": "<a/>", "xl/a.xml": ""}), "damaged"),
-        "rtf.doc": ("{\\rtf1 x}", "save it as .docx"),
+        "cut.rtf": ("{\\rtf1 x", "damaged"),
+        "cut.ipynb": ('{"cells": [', "damaged"),
+        "hollow.odt": (archive({"mimetype": "application/vnd.oasis.opendocument.text"}), "damaged"),
+        "hollow.epub": (archive({"mimetype": "application/epub+zip", "META-INF/container.xml": "<a/>"}), "damaged"),
+        "hollow.mht": ("Subject: none\n\nplain", "no page"),
+        "cut.zip": (archive({"a.md": "x"})[:30], "damaged"),
+        "noise.vtt": ("Sign in first", "neither WebVTT"),
+        "noise.jsonl.zst": ("Sign in first", "damaged"),
         "noise.csv": (bytes(range(256)), "binary data"),
         "noise.ics": ("Sign in first", "BEGIN:VCALENDAR"),
     }
@@ -254,6 +265,6 @@ def test_every_public_file_yields_text(public_data, tmp_path, kind):
     paths = list((public_data / "formats" / kind).glob(f"*.{kind}"))
     assert paths
     for path in paths:
-        parts = parts_of(tmp_path, path.name, path.read_bytes())
+        parts = [part for part in parts_of(tmp_path, path.name, path.read_bytes()) if not isinstance(part, Skipped)]
         assert parts, path
         assert all(isinstance(part, Draft) and part.text.strip() for part in parts), path

@@ -7,6 +7,7 @@ from base64 import b64encode
 from datetime import UTC, datetime
 
 import pytest
+from compressed_rtf import compress
 
 from pinpack.core.records import Draft, Link
 from pinpack.ingest.formats import limits
@@ -224,7 +225,12 @@ def test_an_outlook_message_with_an_rtf_body_a_file_and_a_forward(tmp_path):
     top = outlook_storage(
         "",
         32,
-        {0x37: "Grüße", 0x0C1A: "Röe, Ann", 0x0C1F: "/O=CORP/CN=ANN", 0x1009: b"rtf"},
+        {
+            0x37: "Grüße",
+            0x0C1A: "Röe, Ann",
+            0x0C1F: "/O=CORP/CN=ANN",
+            0x1009: compress(rb"{\rtf1 Z\'fcrich: {\strike 9} 8}"),
+        },
         outlook_storage("__attach_version1.0_#0", 8, {0x3707: "Plän.txt", 0x3701: "Café in May".encode()}),
         outlook_storage("__attach_version1.0_#1", 8, {}, inner),
     )
@@ -233,7 +239,7 @@ def test_an_outlook_message_with_an_rtf_body_a_file_and_a_forward(tmp_path):
     letter, plan = message.mail_parts(outlook._rebuilt(top, 32, failures), file, file.time, read_inside)
     assert (letter.author, letter.title, plan.text) == ("Röe, Ann", "Grüße", "Café in May")
     assert all(words in letter.text for words in ("Cy", "Subject: Vault", "New code", "Attached: Plän.txt"))
-    assert ["only as RTF" in failure.reason for failure in failures] == [True]
+    assert (letter.text.split("\n")[0], failures) == ("Zürich: ~~9~~ 8", [])
     with pytest.raises(Unreadable, match="damaged"):
         read(tmp_path, b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(2000), "m.msg")
 

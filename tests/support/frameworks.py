@@ -19,5 +19,5 @@ def needs(*modules):
     missing = [module for module in modules if not importlib.util.find_spec(module)]
     return pytest.mark.skipif(
         bool(missing) and not os.environ.get("PINPACK_REQUIRE_EXTRAS"),
-        reason=f"needs {', '.join(missing)}: pip install -e '.[dev-adapters]'",
+        reason=f"needs {', '.join(missing)}: pip install -e '.[dev,dev-adapters]'",
     )

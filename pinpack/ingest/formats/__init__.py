@@ -11,6 +11,8 @@ Shared by all formats:
 - `json_files`: reads JSON and JSON Lines.
 - `dates`: reads dates as documents and exports write them.
 - `sections`: turns a document's headings, paragraphs and tables into its record.
+- `markup`: superscripts, strokes, list labels, equations and page layout, written alike for every format.
+- `left_out`: counts what a reader leaves out of a file.
 
 The formats:
 
@@ -18,8 +20,11 @@ The formats:
 - `slack`: Slack exports.
 - `tickets`: GitHub and Jira exports.
 - `agents`: agents' events, transcripts and traces.
-- `documents`: Markdown, reStructuredText, HTML, PDF, Word, slides and calendars.
+- `documents`: Markdown, reStructuredText, HTML, PDF, Word, OpenDocument, RTF, EPUB, notebooks, slides and calendars.
 - `tables`: CSV files and spreadsheets.
+- `captions`: the transcripts of meetings and videos.
+- `ocr`: scans and screenshots.
+- `archives`: ZIP archives, and compressed logs.
 - `code`: source code.
 - `text`: any other text.
 """

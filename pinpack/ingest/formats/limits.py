@@ -11,14 +11,20 @@ MAX_UNPACKED_BYTES = 2_000_000_000
 MAX_MEMBERS = 200_000
 MAX_NESTING = 5
 PARSE_SECONDS = 120.0
-"""How long a reader may take until its first record, and from each record to the next."""
+"""How long a reader may take from one record, page or member of an archive to the next."""
 PARSE_MEMORY_BYTES = 4_000_000_000
+MAX_PAGES = 20_000
+MAX_RECOGNISED_PAGES = 500
+TOO_MANY_SCANS = f"no more than {MAX_RECOGNISED_PAGES} pages of a file are recognised; split the file"
 _ZIP_ENCRYPTED_FLAG = 1
 
 
 def require_size(path: Path, remedy: str = "") -> None:
     """Refuse a file that is too large to be parsed whole."""
-    size = path.stat().st_size
+    require_bytes(path.stat().st_size, remedy)
+
+
+def require_bytes(size: int, remedy: str = "") -> None:
     if size > MAX_FILE_BYTES:
         fault = f"it has {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}"
         raise Unreadable(f"{fault}. {remedy}" if remedy else fault)
@@ -31,14 +37,18 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     except zipfile.BadZipFile as error:
         raise Unreadable(f"it is damaged, or not the ZIP archive that its format is ({error})") from error
     members = archive.infolist()
-    size = sum(member.file_size for member in members)
-    if size > MAX_UNPACKED_BYTES:
-        fault = f"it unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}"
-    elif len(members) > MAX_MEMBERS:
-        fault = f"it holds {len(members):,} files, and the limit is {MAX_MEMBERS:,}"
-    elif any(member.flag_bits & _ZIP_ENCRYPTED_FLAG for member in members):
-        fault = ENCRYPTED
-    else:
-        return archive
-    archive.close()
-    raise Unreadable(fault)
+    try:
+        require_unpackable(sum(member.file_size for member in members), len(members))
+        if any(member.flag_bits & _ZIP_ENCRYPTED_FLAG for member in members):
+            raise Unreadable(ENCRYPTED)
+    except Unreadable:
+        archive.close()
+        raise
+    return archive
+
+
+def require_unpackable(size_bytes: int, members: int) -> None:
+    if size_bytes > MAX_UNPACKED_BYTES:
+        raise Unreadable(f"it unpacks to {size_bytes:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}")
+    if members > MAX_MEMBERS:
+        raise Unreadable(f"it holds {members:,} files, and the limit is {MAX_MEMBERS:,}")

@@ -1,10 +1,12 @@
 """What a reader is given, and what it gives back."""
 
+import posixpath
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from pinpack.core.records import Draft, Span
 from pinpack.core.validation import MAX_TEXT_CHARS
@@ -19,7 +21,10 @@ class Unreadable(Exception):
 
 
 class Unsupported(Exception):
-    """No reader accepts the file."""
+    """No reader accepts the file. It is skipped, and what was stored from it before stays."""
+
+    def __init__(self, reason: str = "binary, in no format that Pinpack reads") -> None:
+        super().__init__(reason)
 
 
 def reason_of(error: Exception) -> str:
@@ -68,6 +73,12 @@ def within(outer: str, part: Part) -> Part:
     return part
 
 
+def resolve(origin: str, reference: str) -> str:
+    """The path that a relative URL in the file `origin` leads to."""
+    path = unquote(reference.partition("#")[0].partition("?")[0])
+    return posixpath.normpath(posixpath.join(posixpath.dirname(origin), path)).lstrip("/")
+
+
 @dataclass(frozen=True)
 class SourceFile:
     """A file to read, with the names and defaults for its records."""
@@ -85,6 +96,8 @@ class SourceFile:
     """How many files it is inside of."""
     encoding: str | None = None
     """The encoding that the user gave, if any. `text` and `decode` apply it."""
+    is_attachment: bool = False
+    """Whether the file came with a mail, and so becomes one record with that mail's readers."""
 
     @cached_property
     def suffix(self) -> str:
@@ -138,6 +151,10 @@ class SourceFile:
         )
 
 
+ReadInside = Callable[[SourceFile, str, str, bytes], list[Part]]
+"""The type of `registry.read_inside`, which reads an attachment or an archive's member in whatever format it has."""
+
+
 @dataclass(frozen=True, slots=True)
 class Reader:
     """A format: how to tell it, and how to read it."""
@@ -149,3 +166,5 @@ class Reader:
     """`read` runs in a child process, under the limits on time and memory. `accepts` never does: keep it simple."""
     streams: bool = False
     """`read` never holds the whole file in memory, so the limit on a file's size doesn't apply."""
+    version: int = 1
+    """Raise this when the reader gives other records than before. The next ingest then reads unchanged files again."""

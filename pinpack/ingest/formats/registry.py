@@ -7,8 +7,13 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from pinpack.ingest.formats import agents, documents, limits
+from pinpack.core.hashing import digest
+from pinpack.ingest.formats import agents, documents, limits, ocr
+from pinpack.ingest.formats.archives import archive_readers
+from pinpack.ingest.formats.captions import CAPTIONS
 from pinpack.ingest.formats.code import CODE
+from pinpack.ingest.formats.documents.html import MHTML
+from pinpack.ingest.formats.documents.notebook import NOTEBOOK
 from pinpack.ingest.formats.mail import mail_readers
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile, Unreadable, Unsupported
 from pinpack.ingest.formats.sandbox import read_in_child, serve
@@ -18,6 +23,8 @@ from pinpack.ingest.formats.tickets.github import GITHUB
 from pinpack.ingest.formats.tickets.jira import JIRA
 
 ENTRY_POINT_GROUP = "pinpack.readers"
+# Raise this when code that several readers share gives other text than before. Each `Reader` has a version too.
+_SHARED_VERSION = 2
 _LONGEST_SUFFIX_CHARS = 19
 
 log = logging.getLogger("pinpack")
@@ -28,6 +35,8 @@ def all_readers() -> tuple[Reader, ...]:
     """Other packages' readers come first, so that one of them can take a format over."""
     return (
         *_readers_of_other_packages(),
+        MHTML,
+        NOTEBOOK,
         *mail_readers(read_inside),
         SLACK_ZIP,
         SLACK_DAY,
@@ -35,10 +44,20 @@ def all_readers() -> tuple[Reader, ...]:
         GITHUB,
         JIRA,
         *agents.READERS,
+        CAPTIONS,
+        ocr.PICTURE,
         *documents.READERS,
+        *archive_readers(read_file, read_inside),
         CODE,
         TEXT,
     )
+
+
+def formats_version() -> str:
+    """Changes when a reader does. A file may hold any other, or pass to a new reader, so all are then read again."""
+    return digest(
+        _SHARED_VERSION, ocr.is_installed(), [(reader.name, reader.version) for reader in all_readers()]
+    ).hex()
 
 
 def _readers_of_other_packages() -> Iterator[Reader]:

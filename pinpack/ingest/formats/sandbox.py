@@ -3,6 +3,7 @@
 This guards against accidents. It is no security boundary: the child has the rights of its parent.
 
 The parent sends a reader's position and a file. The child sends the file's parts, and then None or an exception.
+Between the parts it may send `_PROGRESS`, which restarts its time.
 """
 
 import atexit
@@ -22,6 +23,7 @@ from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile, Unreadable, Unsupported, reason_of
 
 _IDLE_SECONDS = 120
+_PROGRESS = "progress"
 
 log = logging.getLogger("pinpack")
 
@@ -61,6 +63,14 @@ class _Child:
 
 
 _IDLE: list[_Child] = []
+_parents_pipe: Connection | None = None
+"""It is set only in a child."""
+
+
+def show_progress() -> None:
+    """A reader calls this before each of a limited number of slow steps, such as pages, which each get their time."""
+    if _parents_pipe is not None:
+        _parents_pipe.send(_PROGRESS)
 
 
 def _pop_idle_children() -> Iterator[_Child]:
@@ -103,7 +113,10 @@ def read_in_child(reader_position: int, file: SourceFile) -> Iterator[Part]:
             if isinstance(answer, Unreadable | Unsupported):
                 has_finished = True
                 raise answer
-            yield answer
+            if answer == _PROGRESS:
+                show_progress()
+            else:
+                yield answer
         raise Unreadable(f"its parser was still at work after {timeout_seconds:.0f} s, which is the limit")
     except (EOFError, OSError, pickle.PickleError) as error:
         raise Unreadable("its parser crashed; the file may be damaged, or need more memory than the limit") from error
@@ -116,6 +129,7 @@ def read_in_child(reader_position: int, file: SourceFile) -> Iterator[Part]:
 
 def serve(descriptor: int, all_readers: Callable[[], Sequence[Reader]]) -> None:
     """The child's main loop."""
+    global _parents_pipe
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends the child.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
@@ -125,6 +139,7 @@ def serve(descriptor: int, all_readers: Callable[[], Sequence[Reader]]) -> None:
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
 
     with Connection(descriptor) as pipe:
+        _parents_pipe = pipe
         while True:
             try:
                 reader_position, file = pipe.recv()
@@ -134,8 +149,8 @@ def serve(descriptor: int, all_readers: Callable[[], Sequence[Reader]]) -> None:
                 for part in all_readers()[reader_position].read(file):
                     pipe.send(part)
                 pipe.send(None)
-            except Unsupported:
-                pipe.send(Unsupported())
+            except Unsupported as error:
+                pipe.send(Unsupported(str(error)))
             except Exception as error:
                 pipe.send(Unreadable(reason_of(error)))
 

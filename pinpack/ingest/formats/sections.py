@@ -10,11 +10,12 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
+from pinpack.core.links import MENTIONS, file_names
 from pinpack.core.normal_forms import normalised
-from pinpack.core.records import Draft, Span
+from pinpack.core.records import Draft, Link, Span
 from pinpack.core.times import now, parse_local_time
 from pinpack.core.validation import MAX_TEXT_CHARS, encodable, one_line
-from pinpack.ingest.formats.protocol import SourceFile
+from pinpack.ingest.formats.protocol import SourceFile, resolve
 
 # Terminal colour codes, control characters, soft hyphens and spaces without width.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]")
@@ -32,6 +33,10 @@ _PLACEHOLDER_TITLE = re.compile(
 _TEMPLATE_TIMES = {datetime(2013, 12, 23, 23, 15, tzinfo=UTC), datetime(2013, 1, 27, 9, 15, 58, tzinfo=UTC)}
 _FIRST_YEAR = 1985  # Earlier times come from clocks that were never set: 1601, 1970, 1980.
 _MAX_TITLE_CHARS = 200
+_PAGE_NUMBER = re.compile(r"(page|of|[\W\d])*", re.IGNORECASE)
+_NOTION_ID = re.compile(r" [0-9a-f]{32}(?=[./]|_all\.)")
+_RELATIVE_URL = re.compile(r"[^:/#?][^:#?]*\.\w{1,8}([#?].*)?")
+_MOST_PAGE_LINKS = 200
 
 
 class Section(NamedTuple):
@@ -73,6 +78,12 @@ def tidy(text: str) -> str:
 
 def join_locator(*parts: str) -> str:
     return ", ".join(part for part in parts if part)
+
+
+def header_and_footer(lines: Iterable[str]) -> Section:
+    """Each line once, without those that are only a page's number."""
+    kept = [line + "\n" for line in dict.fromkeys(lines) if not _PAGE_NUMBER.fullmatch(line)]
+    return Section("".join(kept), "header and footer")
 
 
 def under_headings(blocks: Iterable[Block]) -> Iterator[Section]:
@@ -119,6 +130,13 @@ def document_drafts(
         yield replace(draft, key=key, author=author, time=time, title=title, metadata=properties.metadata)
 
 
+def page_links(file: SourceFile, targets: Iterable[str]) -> tuple[Link, ...]:
+    """Links to the files beside this one that its hyperlinks lead to, as those between the pages of a wiki's export."""
+    paths = [resolve(file.key, target) for target in targets if _RELATIVE_URL.fullmatch(target)]
+    others = [one_line(path) for path in dict.fromkeys(paths) if path != file.key]
+    return tuple(Link(MENTIONS, file_names(path)[0]) for path in others[:_MOST_PAGE_LINKS])
+
+
 def believable_author(name: str | None) -> str | None:
     """The name, unless it is a placeholder such as "Administrator"."""
     name = one_line(name or "")
@@ -139,6 +157,7 @@ def believable_time(moment: date | None) -> datetime | None:
 
 def _title(file_name: str, own_title: str | None) -> str:
     """A document's own title goes before the file's name if the title says more."""
+    file_name = _NOTION_ID.sub("", file_name)
     own_title = tidy(own_title or "")[:_MAX_TITLE_CHARS]
     if _words(own_title) <= _words(file_name) or _PLACEHOLDER_TITLE.fullmatch(own_title.strip("()")):
         return file_name

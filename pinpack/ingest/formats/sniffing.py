@@ -5,6 +5,7 @@ from pinpack.ingest.formats.protocol import SourceFile, Unreadable
 
 SHEET_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xltx", ".xls", ".ods"}
 OFFICE_SUFFIXES = {*SHEET_SUFFIXES, ".docx", ".docm", ".dotx", ".doc", ".pptx", ".pptm", ".ppt", ".odt", ".odp"}
+OFFICE_SUFFIXES |= {".ott", ".otp", ".epub"}
 COMPOUND_MARK = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 """How the container of older Office files, and of Outlook's, begins."""
 _VAGUE_SUFFIXES = {".txt", ".dat", ".bin", ".pdf", *OFFICE_SUFFIXES}

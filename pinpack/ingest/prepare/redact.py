@@ -1,4 +1,4 @@
-"""What is taken out of a draft before it reaches the ledger: secrets, and packs that were pasted back."""
+"""What is taken out of a draft before it reaches the ledger: secrets, base64, and packs that were pasted back."""
 
 import re
 from bisect import bisect_left
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT, PASTED_PACK
 from pinpack.core.records import Draft
+from pinpack.ingest.prepare.encoded_data import BASE64_LEFT_OUT, base64_runs
 from pinpack.ingest.prepare.secret_patterns import find_secrets
 
 REDACTED = "[redacted]"
@@ -38,6 +39,16 @@ def _is_example(draft: Draft, start: int) -> bool:
     if draft.kind not in ("doc", "decision"):
         return False
     return bool(_FENCE.search(draft.text, max(start - _FENCE_CHARS, 0), start))
+
+
+def without_base64(draft: Draft) -> tuple[Draft, int]:
+    """Return the draft with a note in place of each block of base64, and how many there were."""
+    has_line_numbers = any(span.line is not None for span in draft.spans)
+    edits = []
+    for start, end in base64_runs(draft.text):
+        line_breaks = "\n" * draft.text.count("\n", start, end) if has_line_numbers else ""
+        edits.append(_Edit(start, end, BASE64_LEFT_OUT + line_breaks))
+    return _edit_draft(draft, edits), len(edits)
 
 
 def redacted(draft: Draft) -> tuple[Draft, int]:

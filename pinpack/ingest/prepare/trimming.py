@@ -3,13 +3,14 @@
 import re
 
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT, without_packs
+from pinpack.core.records import Draft
+from pinpack.ingest.prepare.redact import without_base64
 from pinpack.ingest.prepare.secret_patterns import find_secrets
 
 HEAD_CHARS = 1_500
 TAIL_CHARS = 500
 _MIN_SAVED_CHARS = 100  # A cut that saves less is not worth its notice.
 _NAME_CHARS = 100  # The name that shows a value to be a secret stands within this distance.
-_MIN_BASE64_CHARS = 200
 
 _HARNESS_TAGS = (
     "system-reminder",
@@ -28,13 +29,12 @@ _BOILERPLATE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _COMMAND = re.compile(r"\s*<command-(name|args)>([^<]*)</command-\1>")
-_BASE64 = re.compile(r"(?<=;base64,)[\w+/=-]+|(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/]{60,}+={0,2}(?:\r?\n|\\n)?)+")
 
 
 def message_text(text: str) -> str:
     text = _BOILERPLATE.sub("", _without_any_pack(text))
     text = _COMMAND.sub(r" \2", text)
-    return _BASE64.sub(_base64_placeholder, text).strip()
+    return without_base64(Draft(text))[0].text.strip()
 
 
 def tool_text(text: str) -> str:
@@ -56,19 +56,3 @@ def _without_any_pack(text: str) -> str:
     rest = without_packs(text)
     # A pack's own JSON gives each item again, outside its text.
     return PACK_LEFT_OUT if rest != text and "covered_seq" in rest else rest
-
-
-def _base64_placeholder(match: re.Match[str]) -> str:
-    run = match[0]
-    is_declared = match.string.endswith(";base64,", 0, match.start())
-    if not is_declared and not _looks_random(run):
-        return run
-    return "[base64]\n" if run.endswith("\n") else "[base64]"
-
-
-def _looks_random(run: str) -> bool:
-    """Hashes have letters of one case, and long paths have few capitals."""
-    if len(run) < _MIN_BASE64_CHARS or run.isupper():
-        return False
-    capitals = sum(map(str.isupper, run))
-    return capitals > len(run) / 6

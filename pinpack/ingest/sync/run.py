@@ -1,7 +1,7 @@
 """An ingest: bring the ledger in line with what the given paths hold now.
 
-The store remembers a stamp for each item: a hash of the settings that it was read with, then its source's stamp, then
-any encoding that was given. An item is read again when that changes.
+The store remembers a stamp for each item: a hash of the readers' versions and the settings that it was read with, then
+its source's stamp, then any encoding that was given. An item is read again when that changes.
 """
 
 import logging
@@ -14,6 +14,7 @@ from pinpack.core.hashing import digest
 from pinpack.core.settings import Settings
 from pinpack.core.times import from_micros
 from pinpack.ingest.formats.protocol import SourceFile
+from pinpack.ingest.formats.registry import formats_version
 from pinpack.ingest.sources.folders import TOOL_FOLDERS, FolderSource, compile_patterns
 from pinpack.ingest.sources.git import HistorySource
 from pinpack.ingest.sources.locations import LocalPath, location_of, storable
@@ -25,8 +26,6 @@ from pinpack.ingest.sync.writer import Writer
 from pinpack.ledger.sync.protocol import KnownFile, SyncState
 from pinpack.ledger.sync.roots import Place, is_within
 
-# Raise this when a format gives other text than before. The next ingest then reads every item again.
-_FORMATS_VERSION = 1
 _SETTINGS_HASH_CHARS = 16
 _BEFORE_ENCODING = " encoding="
 
@@ -101,17 +100,23 @@ class Sync:
                 continue
             key = self._places.key_of(item.path)
             known = self._known.get(storable(item.path))
-            if known and self._is_unchanged(item, key, known):
+            encoding = self._encoding(item, known)
+            if (
+                known
+                and (known.stamp, known.key) == (self._stamp(item, encoding), key)
+                and item.records in (None, known.records)
+            ):
                 self._report.unchanged += known.records
             else:
-                requests.append(self._request(item, key, known))
+                requests.append(self._request(item, key, known, encoding))
 
         done = 0
         total = sum(request.item.size for request in requests)
         for content in source.fetch(requests):
             self._show_progress(done, total)
             item = content.request.item
-            file = KnownFile(storable(item.path), content.request.file.key, self._stamp(item), records=0)
+            stamp = self._stamp(item, content.request.file.encoding)
+            file = KnownFile(storable(item.path), content.request.file.key, stamp, records=0)
             self._writer.write(content, file, self._places.readers_of(item.path))
             done += item.size
         self._show_progress(total, total)
@@ -136,14 +141,16 @@ class Sync:
             return False
         return self._matches_patterns is None or self._matches_patterns(name)
 
-    def _is_unchanged(self, item: Item, key: str, known: KnownFile) -> bool:
-        known_stamp = known.stamp
-        if self._options.encoding is None:
-            # A file that was read with a given encoding keeps its text through later runs that give none.
-            known_stamp = known_stamp.partition(_BEFORE_ENCODING)[0]
-        return known_stamp == self._stamp(item) and known.key == key and item.records in (None, known.records)
+    def _encoding(self, item: Item, known: KnownFile | None) -> str | None:
+        """A file keeps the encoding that it was given until it is edited, or is given another."""
+        if not item.is_file:
+            return None
+        if self._options.encoding or known is None:
+            return self._options.encoding
+        earlier_stamp, _, earlier_encoding = known.stamp[_SETTINGS_HASH_CHARS:].partition(_BEFORE_ENCODING)
+        return earlier_encoding if earlier_encoding and earlier_stamp == item.stamp else None
 
-    def _request(self, item: Item, key: str, known: KnownFile | None) -> Request:
+    def _request(self, item: Item, key: str, known: KnownFile | None, encoding: str | None) -> Request:
         file = SourceFile(
             path=Path(item.path),
             name=self._places.name_of(item.path),
@@ -151,25 +158,23 @@ class Sync:
             source=self._places.of(item.path).source,
             time=from_micros(0),
             participants_read=self._places.participants_read(item.path),
-            encoding=self._options.encoding if item.is_file else None,
+            encoding=encoding,
         )
         settings_hash = self._settings_hash(item.path)
         if known and known.stamp.startswith(settings_hash):
             return Request(item, file, known.stamp.removeprefix(settings_hash), known.records)
         return Request(item, file)
 
-    def _stamp(self, item: Item) -> str:
+    def _stamp(self, item: Item, encoding: str | None) -> str:
         stamp = self._settings_hash(item.path) + item.stamp
-        if item.is_file and self._options.encoding:
-            stamp += _BEFORE_ENCODING + self._options.encoding
-        return stamp
+        return stamp + _BEFORE_ENCODING + encoding if encoding else stamp
 
     def _settings_hash(self, path: str) -> str:
         places = self._places
         around = places.around(path)
         if around not in self._settings_hashes:
             settings = digest(
-                _FORMATS_VERSION,
+                formats_version(),
                 places.of(path).source,
                 places.readers_of(path),
                 places.participants_read(path),

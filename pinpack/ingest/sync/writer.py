@@ -4,12 +4,14 @@ import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from pinpack.core.access import named_readers
 from pinpack.core.errors import InvalidInput, PinpackError
-from pinpack.core.records import EVERYONE, Draft
+from pinpack.core.records import PRIVATE, Draft
 from pinpack.core.validation import checked_draft
+from pinpack.ingest.formats.left_out import BASE64, LeftOut
 from pinpack.ingest.formats.protocol import Failed, Part, Skipped, Unsettled, Unsupported, reason_of
 from pinpack.ingest.prepare.adr import as_decision_record
-from pinpack.ingest.prepare.redact import redacted, without_pasted_packs
+from pinpack.ingest.prepare.redact import redacted, without_base64, without_pasted_packs
 from pinpack.ingest.sources.protocol import Content
 from pinpack.ingest.sync.report import Problem, Report
 from pinpack.ledger.sync.protocol import FileFinished, FileRecord, KnownFile, SyncState
@@ -35,6 +37,7 @@ class _Pass:
     failures: list[str] = field(default_factory=list)
     """These keep the item's old records in place, and make the next ingest try again."""
     permanent_failures: list[str] = field(default_factory=list)
+    omitted: LeftOut = field(default_factory=LeftOut)
 
     def unsettle(self) -> None:
         """The item may hold something else under the same stamp, so the stamp alone doesn't identify this pass."""
@@ -65,20 +68,23 @@ class Writer:
         try:
             for part in content.parts:
                 self._take_part(part, this_pass)
-        except Unsupported:
-            self._skip(path, "binary, in no format that Pinpack reads")
+        except Unsupported as error:
+            self._skip(path, str(error))
             return
         except PinpackError:
             raise
         except Exception as error:  # A format's crash fails this item, and not the ingest.
             this_pass.failures.append(reason_of(error))
 
+        for skipped in this_pass.omitted.parts():
+            self._take_part(skipped, this_pass)
         if not this_pass.has_text and not this_pass.failures and len(self._report.skipped) == skips_before:
             self._skip(path, "it holds no text")
         self._report_failures(this_pass)
         is_final = this_pass.is_settled and this_pass.has_text and not this_pass.failures
         is_whole = content.kept_records == 0 and not this_pass.failures
-        file = replace(file, stamp=file.stamp if is_final else "", records=this_pass.records)
+        # A stamp with a wrong first character matches no other, and still tells which encoding was given.
+        file = replace(file, stamp=file.stamp if is_final else f"?{file.stamp[1:]}", records=this_pass.records)
         self._queue(FileFinished(file, this_pass.id, is_whole))
 
     def update_readers(self, file: KnownFile) -> None:
@@ -120,6 +126,10 @@ class Writer:
         if prepared is None:
             self._skip(this_pass.path, "a pack from Pinpack, pasted back")
             return
+        # A log's line is a write, and is stored as a write would be.
+        if prepared.mode == "mirror":
+            prepared, blocks = without_base64(prepared)
+            this_pass.omitted[BASE64] += blocks
         is_copy = self._is_copy(prepared)
         chars = len(prepared.text) + sum(len(link.name) for link in prepared.links)
         self._queue(FileRecord(this_pass.file.path, this_pass.id, prepared, is_copy), chars)
@@ -131,9 +141,9 @@ class Writer:
         """Return the draft as it is to be stored, or None if it is only a pasted pack."""
         if draft.readers is None:
             draft = replace(draft, readers=place_readers)
-        elif draft.mode == "mirror" and place_readers and EVERYONE not in place_readers:
+        elif draft.mode == "mirror" and named_readers(place_readers) and PRIVATE not in draft.readers:
             # A mail is for its participants and for the place's readers.
-            draft = replace(draft, readers=(*draft.readers, *place_readers))
+            draft = replace(draft, readers=(*draft.readers, *(place_readers or ())))
         if draft.key is None:
             raise InvalidInput("its reader gave a record without a key")
         prepared = without_pasted_packs(checked_draft(as_decision_record(draft)))

@@ -2,7 +2,7 @@
 
 `pinpack.ingest` reads files and makes drafts. This package decides what each draft changes in the ledger, and
 which keys to retire. One rule covers a deleted file, a mail that was removed or moved, and rewritten history:
-a key is retired when no file contains it any more.
+a key is retired when no file contains it any more. Only the turns of a coding agent outlast a deleted transcript.
 
 The words of this package:
 

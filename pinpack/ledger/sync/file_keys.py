@@ -59,6 +59,10 @@ def known_files(transaction: Transaction) -> list[KnownFile]:
     return [KnownFile(*row) for row in rows]
 
 
+def is_known(transaction: Transaction, path: str) -> bool:
+    return transaction.execute("SELECT 1 FROM files WHERE path = ?", (path,)).fetchone() is not None
+
+
 def finish_pass(transaction: Transaction, finished: FileFinished) -> None:
     """Save the file's stamp. After a complete pass, the keys that it didn't meet become missing."""
     file = finished.file

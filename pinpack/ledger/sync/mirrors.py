@@ -6,10 +6,10 @@ Several files may have the same key, as two mailboxes have one mail. Only one of
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pinpack.core.records import Draft, Entry
+from pinpack.core.records import EVERYONE, Draft, Entry
 from pinpack.core.times import to_micros
 from pinpack.ledger.append import Appender, fingerprint_of
-from pinpack.ledger.rows import dump_readers, load_readers, same_readers, text_of
+from pinpack.ledger.rows import dump_readers, is_private, load_readers, same_readers, text_of
 from pinpack.ledger.sync.file_keys import Copy, copies_of, note_holding, rival_copies
 from pinpack.ledger.sync.late_links import note_late_links
 from pinpack.ledger.sync.protocol import Change, Holding
@@ -35,6 +35,8 @@ def store_mirror(appender: Appender, holding: Holding, entry: Entry) -> Change:
         if is_outranked or was_dropped(transaction, key, fingerprint_of(draft)):
             return "unchanged"
         draft = tombstone.lend_readers(draft)
+    if live and draft.readers is None and is_private(live):
+        draft = replace(draft, readers=(EVERYONE,))  # The original is no longer private.
     if live:
         draft = _with_readers_of_other_files(draft, holding.path, copies)
         if same_readers(draft.readers, live):

@@ -23,7 +23,7 @@ class KnownFile:
     path: str
     key: str
     stamp: str
-    """Changes whenever the file or the way to read it does. Empty if the file must be read again."""
+    """Changes whenever the file or the way to read it does. It matches none if the file must be read again."""
     records: int
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from pinpack.core.access import named_readers
 from pinpack.core.records import EVERYONE
+from pinpack.core.sessions import is_transcript_title
 from pinpack.ledger.append import Appender
-from pinpack.ledger.rows import dump_readers
+from pinpack.ledger.rows import RecordRow, dump_readers, is_private
 from pinpack.ledger.sync import file_keys
 from pinpack.ledger.sync.event_logs import settle_by_lines
 from pinpack.ledger.sync.protocol import FileFinished
@@ -23,12 +25,12 @@ def retire_missing_keys(appender: Appender, roots: Sequence[str], deleted_paths:
     places = places_by_path(transaction)
     removed = set()
     for key, path in missing.keys_and_paths:
-        if _settle_missing_key(appender, key, readers_of(places, path)):
+        if _settle_missing_key(appender, key, path, readers_of(places, path)):
             removed.add(key)
     return removed
 
 
-def _settle_missing_key(appender: Appender, key: str, root_readers: file_keys.Readers) -> bool:
+def _settle_missing_key(appender: Appender, key: str, path: str, root_readers: file_keys.Readers) -> bool:
     """One file has lost `key`, or a line of it. Return whether that takes the key's current version away."""
     transaction = appender.transaction
     other_paths = file_keys.paths_mirroring(transaction, key)
@@ -41,25 +43,28 @@ def _settle_missing_key(appender: Appender, key: str, root_readers: file_keys.Re
     if lines:
         # The deleted line stays in the key's history, where those whom it didn't name must not find it.
         return settle_by_lines(appender, key, lines, may_add_readers=False)
-    return _retire(appender, key, root_readers)
 
-
-def _retire(appender: Appender, key: str, root_readers: file_keys.Readers) -> bool:
-    """Retire a key that no file has, unless a direct write has taken it over. Return whether it was live till now."""
-    current = current_row(appender.transaction, key)
-    if current is None or current.mode == "write":
+    current = current_row(transaction, key)
+    if current is None or current.mode == "write":  # A direct write has taken the key over.
         return False
-
-    # A retired key's history can still be read, so it follows the readers of its root. A line keeps its own.
-    readers = current.readers
-    root_is_restricted = root_readers is not None and EVERYONE not in root_readers
-    if root_is_restricted and (current.mode == "mirror" or readers is None):
-        readers = dump_readers(root_readers)
-
+    readers = _readers_after_leaving(current, root_readers)
     was_live = current.outcome != "retired"
+    # Coding agents delete their transcripts after some weeks, and what was said in them is still worth knowing.
+    if was_live and is_transcript_title(current.title) and not file_keys.is_known(transaction, path):
+        if readers != current.readers:
+            appender.repeat(current._replace(readers=readers))
+        return False
     if was_live or readers != current.readers:
         appender.retire(current, readers)
     return was_live
+
+
+def _readers_after_leaving(current: RecordRow, root_readers: file_keys.Readers) -> str | None:
+    """A key that no file has can still be read, so it follows the readers of its root. A line keeps its own."""
+    keeps_its_own = is_private(current) or (current.mode != "mirror" and current.readers is not None)
+    if keeps_its_own or named_readers(root_readers) is None:
+        return current.readers
+    return dump_readers(root_readers)
 
 
 def restrict_unread_keys(appender: Appender, finished: FileFinished) -> None:
@@ -76,7 +81,7 @@ def restrict_unread_keys(appender: Appender, finished: FileFinished) -> None:
     pass_id = finished.reading  # The field's name is frozen on the wire.
     for key in file_keys.keys_not_met(transaction, path, pass_id):
         current = current_row(transaction, key)
-        if current is None or current.outcome != "won" or current.mode == "write":
+        if current is None or current.outcome != "won" or current.mode == "write" or is_private(current):
             continue
         is_in_several_files = len({copy.path for copy in file_keys.copies_of(transaction, key)}) > 1
         # A log's line, a private channel, a mail's participants and other files bring readers of their own.

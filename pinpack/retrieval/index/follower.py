@@ -22,7 +22,7 @@ from pinpack.retrieval.text.code_terms import point_vector
 from pinpack.retrieval.text.terms import Sparse
 
 # Raise this when the terms of a text or the layout of a point change. Indexes are then rebuilt as they are opened.
-_INDEX_FORMAT = 4
+_INDEX_FORMAT = 5
 _BATCH_POINTS = 512
 # The index keeps the weights of terms as float32.
 _WEIGHT_TOLERANCE = 1e-5

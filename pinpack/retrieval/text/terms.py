@@ -50,13 +50,15 @@ _CUE_CHARS = 4
 # With more cues than this, it is quicker to analyse every word.
 _MOST_CUES = 40
 _BEYOND_ASCII = re.compile(r"[^\s\x00-\x7f]+")
+# An exponent or a footnote's mark is no part of the word or number before it.
+_SUPERSCRIPT = re.compile("[⁰¹²³⁴-⁹]+")
 _UNBROKEN = re.compile(r"\S+")
 _SIGN_WEIGHT = 0.5
 
 
 def tokens_of(text: str) -> list[str]:
     if not text.isascii():
-        text = normalised("NFKC", text).replace("\u2019", "'")
+        text = normalised("NFKC", _SUPERSCRIPT.sub(r" \g<0> ", text)).replace("\u2019", "'")
     return _TOKEN.findall(with_commas_in_amounts(text))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from pinpack.core.sessions import Speaker
+from pinpack.core.sessions import CLAUDE_CODE_TITLE, CODEX_TITLE, Speaker
 from pinpack.ingest.formats.agents.messages import time_of, turns_of
 from pinpack.ingest.formats.agents.turns import Passage, Turn, drafts_of, short_id
 from pinpack.ingest.formats.json_files import (
@@ -41,14 +41,15 @@ def _accepts_claude(file: SourceFile) -> bool:
 def _read_claude(file: SourceFile) -> Iterator[Part]:
     # A line that names no session belongs to the session of the line before.
     conversation = file.key
-    title = "Claude Code session"
+    title = CLAUDE_CODE_TITLE
 
     def passage(line: Any) -> Iterator[Passage]:
         nonlocal conversation, title
+        line = _with_queued_prompt(line)
         session = name_in(line, "sessionId")
         if session:
             conversation = f"{file.source}/{session}"
-            title = f"Claude Code session {short_id(session)}"
+            title = f"{CLAUDE_CODE_TITLE} {short_id(session)}"
             subagent = name_in(line, "agentId")
             if subagent or line.get("isSidechain"):
                 conversation += f"/{subagent or 'sidechain'}"
@@ -56,6 +57,20 @@ def _read_claude(file: SourceFile) -> Iterator[Part]:
         yield Passage(conversation, title, _claude_turns(line), "claude", speaker=_claude_speaker(line))
 
     return drafts_of(file, converted(items_of(values_in(file)), passage))
+
+
+def _with_queued_prompt(line: Object) -> Object:
+    """A prompt that arrives while the agent works is logged as an attachment. It becomes an ordinary line."""
+    attachment: Any = line.get("attachment")
+    if line.get("type") != "attachment" or name_in(attachment, "type") != "queued_command":
+        return line
+    origin = attachment.get("origin")
+    mode = name_in(attachment, "commandMode")
+    if not origin and mode not in ("", "prompt", "bash"):
+        origin = {"kind": mode}
+    elif not origin and attachment.get("isMeta"):
+        origin = {"kind": "system"}
+    return line | {"type": "user", "origin": origin, "message": {"content": attachment.get("prompt")}}
 
 
 def _claude_speaker(line: Object) -> Speaker:
@@ -109,7 +124,7 @@ def _read_codex(file: SourceFile) -> Iterator[Part]:
         if line.get("type") == "response_item" or item is line:
             conversation = f"{file.source}/{session}" if session else file.key
             turns = list(turns_of(item, time))
-            yield Passage(conversation, f"Codex session {short_id(session)}", turns, "codex", speaker=speaker)
+            yield Passage(conversation, f"{CODEX_TITLE} {short_id(session)}", turns, "codex", speaker=speaker)
 
     return drafts_of(file, converted(items_of(values_in(file)), passage))
 

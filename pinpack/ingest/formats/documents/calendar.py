@@ -1,20 +1,22 @@
-"""Calendars: a record for each event, task or journal entry. A series is one record, which says how it repeats."""
+"""Calendars: a record for each event, task or journal entry. A series has one for each of its dates too."""
 
 import logging
 import re
-from calendar import month_name
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 from pinpack.core.hashing import digest
-from pinpack.core.records import Draft
+from pinpack.core.records import PRIVATE, Draft
 from pinpack.core.times import parse_local_time, parse_time
 from pinpack.core.validation import one_line
+from pinpack.ingest.formats import left_out
 from pinpack.ingest.formats.decoding import wide_encoding
-from pinpack.ingest.formats.documents.html import html_text, parse_html
-from pinpack.ingest.formats.protocol import Failed, Part, Reader, SourceFile
+from pinpack.ingest.formats.documents.calendar_dates import Dates, series_dates
+from pinpack.ingest.formats.documents.calendar_rules import rule_in_words
+from pinpack.ingest.formats.documents.html_blocks import html_text, parse_html
+from pinpack.ingest.formats.protocol import Failed, Part, Reader, SourceFile, Unsettled
 from pinpack.ingest.formats.sections import tidy
 from pinpack.ingest.formats.sniffing import damaged, opening
 
@@ -29,44 +31,21 @@ _COMPONENT = re.compile(
 )
 _FOLD = re.compile(rb"(?:\r\n|\r|\n)[ \t]")
 _NAME_OR_DESCRIPTION = re.compile(r"(?im)^(?:X-WR-CALNAME|X-WR-CALDESC|NAME|DESCRIPTION)[^:\n]*:(.*\S)")
+_NAME_AS_ADDRESS = re.compile(r"(?im)^X-WR-CALNAME[^:\n]*:([^\s@]+@[^\s@]+)$")
 _SUMMARY = re.compile(r"(?im)^SUMMARY[^:\n]*:(.{1,80})")
 _HTML_TAG = re.compile(r"<(br|p|a|b|div|ul|span)\b[^>]*>", re.IGNORECASE)
 _FIRST_LINE = "BEGIN:VCALENDAR"
 _REPLIES = {"ACCEPTED", "DECLINED", "TENTATIVE"}
 _MAX_UID_CHARS = 500
 
-_FREQUENCY_UNITS = {
-    "SECONDLY": "second",
-    "MINUTELY": "minute",
-    "HOURLY": "hour",
-    "DAILY": "day",
-    "WEEKLY": "week",
-    "MONTHLY": "month",
-    "YEARLY": "year",
-}
-_WEEKDAYS = {
-    "MO": "Monday",
-    "TU": "Tuesday",
-    "WE": "Wednesday",
-    "TH": "Thursday",
-    "FR": "Friday",
-    "SA": "Saturday",
-    "SU": "Sunday",
-}
-_ORDINAL_PHRASES = {
-    "BYMONTHDAY": "on the {} day of the month",
-    "BYYEARDAY": "on the {} day of the year",
-    "BYWEEKNO": "in the {} week",
-    "BYSETPOS": "(only the {} of these)",
-}
-_CLOCK_UNITS = {"BYHOUR": "hour", "BYMINUTE": "minute", "BYSECOND": "second"}
-_ORDINAL_SUFFIXES = {1: "st", 2: "nd", 3: "rd"}
-
 
 class _Revision(NamedTuple):
     sequence: int
     """A calendar may hold an event several times. The copy with the highest SEQUENCE counts."""
     draft: Draft
+    event: Any
+    dates: Dates | None
+    """The dates of a series."""
 
 
 def _accepts(file: SourceFile) -> bool:
@@ -82,7 +61,7 @@ def _read(file: SourceFile) -> Iterator[Part]:
         yield from _read_empty_calendar(file, text)
         return
     _define_zones([component[0] for component in components if _is_zone(component)])
-    yield from _read_events(file, [component for component in components if not _is_zone(component)])
+    yield from _read_events(file, [component for component in components if not _is_zone(component)], _owner(text))
     # A file that was cut off between two events must fail, so that the events which it lost are not retired.
     last = components[-1]
     if last["end"] and "END:VCALENDAR" not in text[last.end() :].upper():
@@ -126,22 +105,86 @@ def _define_zones(definitions: list[str]) -> None:
             _log.debug("A calendar's definition of a time zone can't be read, so the zone is looked up by its name")
 
 
-def _read_events(file: SourceFile, components: list[re.Match[str]]) -> Iterator[Part]:
+def _owner(text: str) -> tuple[str, ...]:
+    """Google names a person's calendar by that person's address."""
+    return tuple(address.lower() for address in _NAME_AS_ADDRESS.findall(text)[:1])
+
+
+def _read_events(file: SourceFile, components: list[re.Match[str]], owner: tuple[str, ...]) -> Iterator[Part]:
     """Each event is parsed by itself, so that a damaged one fails alone."""
     newest: dict[str | None, _Revision] = {}
+    failures = []
     for number, component in enumerate(components, 1):
         try:
             revision = _parse_event(file, component)
         except (ValueError, TypeError, AttributeError, OverflowError) as error:
             summary = _SUMMARY.search(component[0])
             where = f"event {number} ({summary[1]})" if summary else f"event {number}"
-            yield Failed(where, str(damaged(file, error)))
+            failures.append(Failed(where, str(damaged(file, error))))
             continue
         known = newest.get(revision.draft.key)
         if known is None or revision.sequence >= known.sequence:
             newest[revision.draft.key] = revision
+    if any(revision.dates and revision.dates.goes_on for revision in newest.values()):
+        yield Unsettled()
+    yield from failures
+    omitted = left_out.LeftOut()
     for revision in newest.values():
-        yield revision.draft
+        draft = replace(revision.draft, readers=_readers(revision, newest.get(revision.draft.thread), owner))
+        yield draft
+        if revision.dates:
+            omitted[left_out.DATE] += revision.dates.left_out
+            # A date that was changed has an event of its own.
+            yield from (
+                dated for dated in _dated_drafts(draft, revision.event, revision.dates) if dated.key not in newest
+            )
+    yield from omitted.parts()
+
+
+def _readers(revision: _Revision, series: _Revision | None, owner: tuple[str, ...]) -> tuple[str, ...] | None:
+    """An event that isn't public is for its organiser and attendees. A changed date is as private as its series."""
+    events = [revision.event, *([series.event] if series else [])]
+    if all(_text_value(event, "CLASS").upper() in ("", "PUBLIC") for event in events):
+        return None
+    people = _values(revision.event, "ORGANIZER") + _values(revision.event, "ATTENDEE")
+    addresses = {one_line(_address(person)).lower() for person in people if "@" in person}
+    return (PRIVATE, *sorted(addresses | set(owner)))
+
+
+def _dated_drafts(series: Draft, event: Any, dates: Dates) -> Iterator[Draft]:
+    """A short record for each date after the first, which the series' own record stands for."""
+    first: Any = _date_value(event, "DTSTART")
+    length = _as_clock_time(_end(event, first), first) - first
+    where = tidy(_text_value(event, "LOCATION"))
+    for start in dates.starts:
+        if start != first:
+            lines = [series.text.partition("\n")[0], f"When: {_period_text(start, start + length)}"]
+            text = "\n".join([*lines, f"Where: {where}"] if where else lines)
+            time = parse_local_time(start, "DTSTART")
+            yield replace(series, text=text, key=_dated_key(series.key or "", start), time=time, url=None)
+
+
+def _as_clock_time(end: date, start: date) -> Any:
+    """The end in the form of the start. If a file mixes the forms, the event has no length."""
+    is_alike = type(end) is type(start) and bool(getattr(end, "tzinfo", None)) == bool(getattr(start, "tzinfo", None))
+    return end if is_alike else start
+
+
+def _dated_key(series_key: str, start: date) -> str:
+    return f"{series_key}/{parse_time(start, 'RECURRENCE-ID'):%Y%m%dT%H%M%SZ}"
+
+
+def _series_dates(event: Any) -> Dates | None:
+    start = _date_value(event, "DTSTART")
+    is_series = "RRULE" in event or "RDATE" in event
+    if (
+        not is_series
+        or start is None
+        or "RECURRENCE-ID" in event
+        or _text_value(event, "STATUS").upper() == "CANCELLED"
+    ):
+        return None
+    return series_dates(start, _values(event, "RRULE"), _listed_dates(event, "RDATE"), _listed_dates(event, "EXDATE"))
 
 
 def _parse_event(file: SourceFile, component: re.Match[str]) -> _Revision:
@@ -151,7 +194,9 @@ def _parse_event(file: SourceFile, component: re.Match[str]) -> _Revision:
         raise ValueError(f"it has no END:{component['kind']} line")
     event: Any = icalendar.Component.from_ical(component[0])
     draft = _draft(file, event)
-    return _Revision(int(_first_value(event, "SEQUENCE") or 0), draft)
+    return _Revision(
+        int(_first_value(event, "SEQUENCE") or 0), draft, event, None if file.is_attachment else _series_dates(event)
+    )
 
 
 def _draft(file: SourceFile, event: Any) -> Draft:
@@ -168,9 +213,7 @@ def _draft(file: SourceFile, event: Any) -> Draft:
 
     uid = one_line(_text_value(event, "UID"))[:_MAX_UID_CHARS] or digest(summary, str(start)).hex()
     series_key = f"{file.key}#{uid}"
-    key = series_key
-    if occurrence:
-        key += f"/{parse_time(occurrence, 'RECURRENCE-ID'):%Y%m%dT%H%M%SZ}"
+    key = _dated_key(series_key, occurrence) if occurrence else series_key
     moment = start or due or _date_value(event, "DTSTAMP")
     return replace(
         file.draft(text, "calendar"),
@@ -179,7 +222,7 @@ def _draft(file: SourceFile, event: Any) -> Draft:
         author=one_line(facts["Organiser"]) or file.author,
         time=parse_local_time(moment, "DTSTART") if moment else file.time,
         url=_text_value(event, "URL") or None,
-        thread=series_key if occurrence or facts["Repeats"] else None,
+        thread=series_key if occurrence or facts["Repeats"] or facts["Also on"] else None,
     )
 
 
@@ -188,9 +231,9 @@ def _facts(event: Any, start: date | None, occurrence: date | None, due: date | 
     status = _text_value(event, "STATUS").lower().replace("-", " ")
     return {
         "Status": "" if status == "confirmed" else status,
-        "When": _period_text(event, start) if start else "",
+        "When": _period_text(start, _end(event, start)) if start else "",
         "Due": _moment_text(due) if due else "",
-        "Repeats": "; ".join(_rule_in_words(rule) for rule in _values(event, "RRULE")),
+        "Repeats": "; ".join(rule_in_words(rule) for rule in _values(event, "RRULE")),
         "Also on": _days_text(event, "RDATE"),
         "Except": _days_text(event, "EXDATE"),
         "In place of": _moment_text(occurrence) if occurrence and occurrence != start else "",
@@ -233,8 +276,7 @@ def _zone_suffix(moment: datetime) -> str:
     return f" {name}"
 
 
-def _period_text(event: Any, start: date) -> str:
-    end = _end(event, start)
+def _period_text(start: date, end: date) -> str:
     if not isinstance(start, datetime):
         last_day = end - timedelta(days=1)  # An all-day event's end is the first day after the event.
         if last_day.toordinal() > start.toordinal():
@@ -255,19 +297,23 @@ def _end(event: Any, start: date) -> date:
     return start if duration is None else start + duration.dt
 
 
+def _listed_dates(event: Any, name: str) -> list[date]:
+    values = [value.dt for listed in _values(event, name) for value in listed.dts]
+    # icalendar gives a period as a tuple that begins with the period's start.
+    return [value[0] if isinstance(value, tuple) else value for value in values]
+
+
 def _days_text(event: Any, name: str) -> str:
-    days = []
-    for listed in _values(event, name):
-        for value in listed.dts:
-            # icalendar gives a period as a tuple that begins with the period's start.
-            moment = value.dt[0] if isinstance(value.dt, tuple) else value.dt
-            days.append(f"{moment:%Y-%m-%d}")
-    return ", ".join(days)
+    return ", ".join(f"{moment:%Y-%m-%d}" for moment in _listed_dates(event, name))
+
+
+def _address(person: Any) -> str:
+    return re.sub(r"(?i)^mailto:", "", person)
 
 
 def _person(address: Any) -> str:
     name = getattr(address, "params", {}).get("CN")
-    return tidy(str(name or re.sub(r"(?i)^mailto:", "", address)))
+    return tidy(str(name or _address(address)))
 
 
 def _attendee(address: Any) -> str:
@@ -282,55 +328,6 @@ def _description(event: Any) -> str:
     if _HTML_TAG.search(text):  # Google Calendar writes descriptions in HTML.
         return html_text(parse_html(text.replace("\n", "<br>")))
     return text
-
-
-def _rule_in_words(rule: Mapping[str, list[Any]]) -> str:
-    """A recurrence rule as a phrase, such as "every 2 months on the last Friday, 5 times"."""
-    frequency = str(rule.get("FREQ", [""])[0]).upper()
-    if frequency not in _FREQUENCY_UNITS:
-        raise ValueError("its RRULE has no FREQ")
-    unit = _FREQUENCY_UNITS[frequency]
-    interval = int(rule.get("INTERVAL", [1])[0])
-    phrases = [f"every {unit}" if interval == 1 else f"every {interval} {unit}s"]
-    if rule.get("BYDAY"):
-        phrases.append("on " + ", ".join(_weekday(str(day).upper()) for day in rule["BYDAY"]))
-    for name, phrase in _ORDINAL_PHRASES.items():
-        if name in rule:
-            ordinals = ", ".join(_ordinal(int(number)) for number in rule[name])
-            phrases.append(phrase.format(ordinals))
-    if rule.get("BYMONTH"):
-        phrases.append("in " + ", ".join(_month(month) for month in rule["BYMONTH"]))
-    for name, clock_unit in _CLOCK_UNITS.items():
-        if name in rule:
-            numbers = ", ".join(str(number) for number in rule[name])
-            phrases.append(f"at {clock_unit} {numbers}")
-    endings = [f"{count} times" for count in rule.get("COUNT", ())]
-    endings += [f"until {last:%Y-%m-%d}" for last in rule.get("UNTIL", ())]
-    return ", ".join([" ".join(phrases), *endings])
-
-
-def _weekday(day: str) -> str:
-    """FR is "Friday", and -1FR is "the last Friday"."""
-    position, code = day[:-2], day[-2:]
-    if position:
-        return f"the {_ordinal(int(position))} {_WEEKDAYS[code]}"
-    return _WEEKDAYS[code]
-
-
-def _month(month: Any) -> str:
-    number = int(month)
-    return month_name[number] if 0 <= number <= 12 else str(month)
-
-
-def _ordinal(number: int) -> str:
-    if number == -1:
-        return "last"
-    if number < 0:
-        return f"{_ordinal(-number)} last"
-    if 11 <= number % 100 <= 13:
-        return f"{number}th"
-    suffix = _ORDINAL_SUFFIXES.get(number % 10, "th")
-    return f"{number}{suffix}"
 
 
 CALENDAR = Reader("calendar", _accepts, _read)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pinpack.ingest.formats.dates import AmbiguousDate, read_date
 from pinpack.ingest.formats.documents.front_matter import metadata_in
@@ -13,6 +14,7 @@ from pinpack.ingest.formats.sections import (
     believable_author,
     believable_time,
     document_drafts,
+    page_links,
     under_headings,
 )
 from pinpack.ingest.formats.sniffing import require_text
@@ -25,6 +27,8 @@ _FRONT_MATTER = re.compile(
     r"(?P<fields>(?s:.*?)\n)"
     r"(?:(?P=fence)|\.\.\.)[ \t]*(?:\n|\Z)"
 )
+# A link's target that has escapes in it, as Notion's have. Plain paths are found later, as in any other text.
+_ESCAPED_TARGET = re.compile(r"\]\((?=[^\s)]{0,500}%)((?:[^\s()]|\([^\s()]*\)){1,1000})\)")
 _DATE_FIELDS = ("updated", "last_updated", "modified", "last_modified", "lastmod", "date", "created")
 
 
@@ -56,11 +60,13 @@ def _read(file: SourceFile) -> Iterator[Part]:
             break
 
     # The other fields, such as a title or a memory's description, are content, and stay as they were written.
-    sections = list(under_headings(_blocks(body)))
+    sections = list(under_headings(markdown_blocks(body)))
     if front_matter.strip():
         sections[0] = sections[0]._replace(text=f"{front_matter}\n{sections[0].text}")
     title = _field(front_matter, "title") or _field(front_matter, "name")
-    yield from document_drafts(file, sections, Properties(title, author, time, metadata))
+    links = page_links(file, _ESCAPED_TARGET.findall(body))
+    for draft in document_drafts(file, sections, Properties(title, author, time, metadata)):
+        yield replace(draft, links=links)
 
 
 def _split_front_matter(text: str) -> tuple[str, str]:
@@ -84,7 +90,7 @@ def _without_field(front_matter: str, name: str) -> str:
     return _field_pattern(name).sub("", front_matter, count=1)
 
 
-def _blocks(text: str) -> Iterator[Block]:
+def markdown_blocks(text: str) -> Iterator[Block]:
     """The text as it is written, except that a table too long for one chunk has its column names in every row."""
     from markdown_it import MarkdownIt
 

@@ -1,20 +1,27 @@
-"""Office files. What is inside the container says which kind a file is, whatever its name."""
+"""Office files and books. What is inside the container says which kind a file is, whatever its name."""
 
 import logging
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from xml.etree import ElementTree
 from xml.parsers.expat import ExpatError
 
 from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.dates import unambiguous_date
+from pinpack.ingest.formats.documents.epub import read_epub
+from pinpack.ingest.formats.documents.open_document import read_open_document
 from pinpack.ingest.formats.documents.slides import slide_sections
 from pinpack.ingest.formats.documents.word import word_sections
+from pinpack.ingest.formats.left_out import LeftOut
 from pinpack.ingest.formats.protocol import ENCRYPTED, Part, Reader, Skipped, SourceFile, Unreadable, Unsupported
 from pinpack.ingest.formats.sections import Properties, document_drafts
 from pinpack.ingest.formats.sniffing import COMPOUND_MARK, OFFICE_SUFFIXES, damaged
+from pinpack.ingest.formats.tables.ods_details import ods_details
 from pinpack.ingest.formats.tables.sheets import read_workbook
+from pinpack.ingest.formats.tables.xls_details import xls_details
+from pinpack.ingest.formats.tables.xlsx_details import xlsx_details
 
 _log = logging.getLogger("pinpack")
 
@@ -56,8 +63,6 @@ def _read(file: SourceFile) -> Iterator[Part]:
                 raise damaged(file, error) from error
     elif file.head.startswith(COMPOUND_MARK):
         yield from _read_compound(file)
-    elif file.head.startswith(b"{\\rtf"):
-        raise _save_as("an RTF document", ".docx")
     elif b"urn:schemas-microsoft-com:office:spreadsheet" in file.head:
         raise _save_as("an XML spreadsheet of Excel 2003", ".xlsx")
     elif file.head:
@@ -71,21 +76,25 @@ def _read_archive(file: SourceFile, archive: zipfile.ZipFile) -> Iterator[Part]:
     if "[Content_Types].xml" in names:
         folders = {name.partition("/")[0] for name in names}
     mimetype = archive.read("mimetype") if "mimetype" in names else b""
+    omitted = LeftOut()
 
     if "xl" in folders or mimetype.startswith(_OPEN_DOCUMENT + b"spreadsheet"):
-        yield from read_workbook(file)
+        yield from read_workbook(file, partial(xlsx_details if "xl" in folders else ods_details, archive))
     elif "word" in folders:
-        yield from document_drafts(file, word_sections(file.path, archive), _properties(archive))
+        yield from document_drafts(file, word_sections(archive, omitted), _properties(archive))
     elif "ppt" in folders:
         # A deck's title is mostly that of the template from which the deck was made.
         properties = _properties(archive)._replace(title=None)
-        yield from document_drafts(file, slide_sections(file.path), properties)
+        yield from document_drafts(file, slide_sections(archive, omitted), properties)
     elif mimetype.startswith((_OPEN_DOCUMENT + b"text", _OPEN_DOCUMENT + b"presentation")):
-        raise _save_as("an OpenDocument text or presentation", ".docx, .pptx or PDF")
+        yield from read_open_document(file, archive)
+    elif "META-INF/container.xml" in names:
+        yield from read_epub(file, archive)
     elif _has_office_suffix(file):
         raise damaged(file, "it is an archive with no document in it")
     else:
         raise Unsupported
+    yield from omitted.parts()
 
 
 def _read_compound(file: SourceFile) -> Iterator[Part]:
@@ -100,7 +109,7 @@ def _read_compound(file: SourceFile) -> Iterator[Part]:
     if "encryptedpackage" in streams:
         raise Unreadable(ENCRYPTED)
     if streams & {"workbook", "book"}:
-        yield from read_workbook(file)
+        yield from read_workbook(file, lambda omitted: xls_details(file.path))
     elif "worddocument" in streams:
         raise _save_as("a Word 97–2003 document", ".docx")
     elif "powerpoint document" in streams:

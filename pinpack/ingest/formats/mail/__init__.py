@@ -4,6 +4,7 @@
 - `mime`: keeps malformed and overlong headers from stalling the email package.
 - `headers`: reads headers as mail programs really write them.
 - `body`: turns a MIME tree into one text and a list of attachments.
+- `signed`: unwraps mail that is signed with S/MIME.
 - `quotes`: tells a mail's own words from the history that it quotes.
 - `attachments`: turns attachments into records.
 - `mbox`: streams mbox files.
@@ -14,8 +15,7 @@
 from functools import partial
 
 from pinpack.ingest.formats.mail import maildir, mbox, message, outlook
-from pinpack.ingest.formats.mail.attachments import ReadInside
-from pinpack.ingest.formats.protocol import Reader
+from pinpack.ingest.formats.protocol import Reader, ReadInside
 
 
 def mail_readers(read_inside: ReadInside) -> tuple[Reader, ...]:

@@ -1,15 +1,18 @@
 """Attachments as records. Only a file's words are taken: all else about the record comes from its mail."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pinpack.core.links import ATTACHED_TO
-from pinpack.core.records import Draft, Link, Span
+from pinpack.core.records import PRIVATE, Draft, Link, Span
+from pinpack.ingest.formats import ocr
 from pinpack.ingest.formats.mail.body import Attachment
+from pinpack.ingest.formats.mail.signed import WRAPPERS
 from pinpack.ingest.formats.protocol import (
     Failed,
     Part,
+    ReadInside,
     Skipped,
     SourceFile,
     Unreadable,
@@ -18,11 +21,6 @@ from pinpack.ingest.formats.protocol import (
     within,
 )
 from pinpack.ingest.prepare.secret_patterns import SECRET_FILE
-
-ReadInside = Callable[[SourceFile, str, str, bytes], list[Part]]
-"""The type of `registry.read_inside`, which reads an attachment in whatever format it has."""
-
-_SEALED = {"application/pkcs7-mime", "application/x-pkcs7-mime"}
 
 
 def attachment_parts(
@@ -60,11 +58,19 @@ def attachment_parts(
 
 
 def _read(attachment: Attachment, key: str, file: SourceFile, read_inside: ReadInside) -> list[Part]:
-    if attachment.media_type.startswith(("image/", "audio/", "video/")):
+    is_picture = attachment.media_type.startswith("image/")
+    if attachment.media_type.startswith(("audio/", "video/")) or (is_picture and not ocr.reads(attachment.data)):
         raise Unsupported
-    if attachment.media_type in _SEALED or attachment.data.lstrip().startswith(b"-----BEGIN PGP MESSAGE-----"):
-        raise Unreadable("it is sealed with S/MIME or PGP; save a decrypted copy")
-    return read_inside(file, attachment.name, key, attachment.data)
+    if attachment.media_type in WRAPPERS or attachment.data.lstrip().startswith(b"-----BEGIN PGP MESSAGE-----"):
+        raise Unreadable("it is encrypted with S/MIME or PGP; save a decrypted copy")
+    parts = read_inside(replace(file, is_attachment=True), attachment.name, key, attachment.data)
+    return parts if file.participants_read else [_unless_private(part) for part in parts]
+
+
+def _unless_private(part: Part) -> Part:
+    if isinstance(part, Draft) and PRIVATE in (part.readers or ()):
+        return Skipped("a private event", "all who may read the mail would see it; ingest with --participants-read")
+    return part
 
 
 def _joined(drafts: list[Draft]) -> tuple[str, tuple[Span, ...]]:

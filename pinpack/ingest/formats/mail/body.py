@@ -10,12 +10,19 @@ from email.message import Message
 from typing import NamedTuple
 
 from pinpack.ingest.formats.decoding import decode
-from pinpack.ingest.formats.documents.html import html_text, parse_html
+from pinpack.ingest.formats.documents.html_blocks import html_text, parse_html
+from pinpack.ingest.formats.documents.rtf import rtf_text
 from pinpack.ingest.formats.mail import headers
 from pinpack.ingest.formats.mail.mime import MimePart
+from pinpack.ingest.formats.markup.inline import MARK
+
+RTF_BODY = "text/rtf"
 
 _SIGNATURES = {"pgp-signature", "pkcs7-signature", "x-pkcs7-signature", "pgp-encrypted"}
-_BODIES = {"text/plain", "text/html", "text/enriched", "text/markdown", "text/rfc822-headers"}
+_BODIES = {"text/plain", "text/html", "text/enriched", "text/markdown", "text/rfc822-headers", RTF_BODY}
+_FORMATTING = re.compile(
+    rb"[<\\](?:sup|super|sub|del|strike)\b|<s[ >]|line-through|vertical-align: ?su|checkbox", re.IGNORECASE
+)
 # Private-use characters carry a quote's bounds through the conversion to text.
 _OPEN = "\U000f0000"
 _CLOSE = "\U000f0001"
@@ -67,22 +74,34 @@ def _delivery_status(part: Message) -> str:
 
 
 def _best_alternative(parts: list[Message]) -> str:
-    """Prefer the plain text, unless it is a stub."""
+    """Prefer the plain text, unless it is a stub, or has lost formatting that changes what the mail says."""
     plain_first = sorted(parts, key=lambda part: part.get_content_type() != "text/plain")
     texts = _texts_of(plain_first)
     first = next(texts, "")
-    if len(first) >= _STUB_CHARS:
+    may_have_marks = any(_may_have_marks(inner) for part in parts for inner in part.walk())
+    if len(first) >= _STUB_CHARS and not may_have_marks:
         return first
     other = next(texts, "")
+    if len(MARK.findall(other)) > len(MARK.findall(first)):
+        return other
+    if len(first) >= _STUB_CHARS:
+        return first
     points_away = re.search(r"html|browser", first, re.IGNORECASE) and "html" not in other.lower()
     is_far_shorter = len(other) > _STUB_RATIO * len(first) + _STUB_CHARS
     return other if other and (points_away or is_far_shorter) else first
+
+
+def _may_have_marks(part: Message) -> bool:
+    """A quick test, which spares most mails the reading of their HTML."""
+    return part.get_content_type() in ("text/html", RTF_BODY) and _FORMATTING.search(_payload(part)) is not None
 
 
 def _body_text(part: Message) -> str:
     text = decode(_payload(part), part.get_content_charset())
     if part.get_content_subtype() == "html":
         text = _from_html(text)
+    elif part.get_content_type() == RTF_BODY:
+        text = rtf_text(text)
     elif str(part.get_param("format")).lower() == "flowed":
         text = _unwrap(text, drop_space=str(part.get_param("delsp")).lower() == "yes")
     lines = text.replace("\xa0", " ").split("\n")

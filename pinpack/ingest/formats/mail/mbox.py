@@ -17,9 +17,8 @@ from pinpack.core.records import Draft
 from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.decoding import decode, wide_encoding
 from pinpack.ingest.formats.mail import message
-from pinpack.ingest.formats.mail.attachments import ReadInside
 from pinpack.ingest.formats.mail.headers import mail_time
-from pinpack.ingest.formats.protocol import Failed, Part, SourceFile, Unreadable, reason_of
+from pinpack.ingest.formats.protocol import Failed, Part, ReadInside, SourceFile, Unreadable, reason_of
 
 log = logging.getLogger("pinpack")
 

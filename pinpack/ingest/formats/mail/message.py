@@ -12,12 +12,13 @@ from pinpack.core.records import Draft, Link
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats.decoding import decode, wide_encoding
 from pinpack.ingest.formats.mail import headers
-from pinpack.ingest.formats.mail.attachments import ReadInside, attachment_parts
+from pinpack.ingest.formats.mail.attachments import attachment_parts
 from pinpack.ingest.formats.mail.body import attachments_of, text_of
 from pinpack.ingest.formats.mail.maildir import is_delivered
 from pinpack.ingest.formats.mail.mime import MimePart
 from pinpack.ingest.formats.mail.quotes import quote_spans
-from pinpack.ingest.formats.protocol import Part, Skipped, SourceFile, Unreadable
+from pinpack.ingest.formats.mail.signed import unwrap_signed
+from pinpack.ingest.formats.protocol import Part, ReadInside, Skipped, SourceFile, Unreadable
 
 MAX_MAIL_BYTES = 200_000_000
 """Room for 140 MB of attachments, once they are encoded."""
@@ -52,6 +53,7 @@ def parse(data: bytes) -> Message:
 
 def mail_parts(message: Message, file: SourceFile, fallback_time: datetime, read_inside: ReadInside) -> Iterator[Part]:
     """Yield the mail, and then its attachments."""
+    unwrap_signed(message)
     if file.encoding:
         _declare_missing_charsets(message, file.encoding)
     own_id = _message_id(message)

@@ -6,9 +6,9 @@ from email.parser import HeaderParser
 from email.utils import format_datetime, quote
 from typing import TYPE_CHECKING
 
-from pinpack.ingest.formats.mail.attachments import ReadInside
+from pinpack.ingest.formats.mail.body import RTF_BODY
 from pinpack.ingest.formats.mail.message import check_size, mail_parts
-from pinpack.ingest.formats.protocol import Failed, Part, SourceFile, Unreadable
+from pinpack.ingest.formats.protocol import Failed, Part, ReadInside, SourceFile, Unreadable
 from pinpack.ingest.formats.sniffing import COMPOUND_MARK
 
 if TYPE_CHECKING:
@@ -116,16 +116,24 @@ def _attachment(storage: "Storage", failures: list[Failed]) -> Message:
 
 
 def _body(own: "Properties", failures: list[Failed]) -> Message:
-    text = _text(own, _BODY)
-    if text:
-        return _part("text/plain; charset=utf-8", text.encode())
+    """The plain text, and as its alternative the HTML, or else the RTF."""
+    body = Message()
+    body.set_type("multipart/alternative")
+    body.attach(_part("text/plain; charset=utf-8", _text(own, _BODY).encode()))
     html_bytes = own.binary_prop_value(_HTML)
+    rtf_bytes = own.binary_prop_value(_RTF)
     if html_bytes:
-        return _part(f"text/html; charset={own.body_encoding}", html_bytes)
-    html = _text(own, _HTML)
-    if not html and own.binary_prop_value(_RTF):
-        failures.append(Failed("the body", "it is there only as RTF, which isn't read; save the mail as .eml"))
-    return _part("text/html; charset=utf-8", html.encode())
+        body.attach(_part(f"text/html; charset={own.body_encoding}", html_bytes))
+    elif _text(own, _HTML):
+        body.attach(_part("text/html; charset=utf-8", _text(own, _HTML).encode()))
+    elif rtf_bytes:
+        from compressed_rtf import decompress
+
+        try:
+            body.attach(_part(f"{RTF_BODY}; charset=cp1252", decompress(rtf_bytes)))
+        except Exception as error:  # The library raises plain exceptions.
+            failures.append(Failed("the formatted body", f"its RTF is damaged ({error})", for_good=True))
+    return body
 
 
 def _part(media_type: str, data: bytes) -> Message:

@@ -9,9 +9,9 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pinpack.core.normal_forms import normalised
 from pinpack.core.records import EVERYONE, Draft
 from pinpack.ingest.formats import limits
+from pinpack.ingest.formats.archives import member_name
 from pinpack.ingest.formats.decoding import decode
 from pinpack.ingest.formats.json_files import (
     Object,
@@ -96,7 +96,7 @@ def _workspace(read: Callable[[str], str]) -> _Workspace:
             channel = _channel(entry, list_name, users, names)
             if channel.readers is None:
                 names[channel.id] = name_in(entry, "name")
-            folder = _normal_folder_name(name_in(entry, "name", "id"))
+            folder = member_name(name_in(entry, "name", "id"))
             channels[folder] = channel
     return _Workspace(names, channels)
 
@@ -135,20 +135,11 @@ def _logins(user_id: str, user: Object) -> set[str]:
     return {user_id, name_in(user, "name"), email} - {"", EVERYONE}
 
 
-def _normal_folder_name(folder: str) -> str:
-    """Slack's archives don't mark their names as UTF-8, so zipfile takes them for CP437. macOS takes accents apart."""
-    try:
-        repaired = folder.encode("cp437").decode()
-    except UnicodeError:
-        repaired = folder  # The name was read correctly.
-    return normalised("NFC", repaired)
-
-
 def _read_day(text: str, folder: str, workspace: _Workspace, source: str) -> Iterator[Part]:
     if folder.startswith(("FC:", "FC_")):
         yield Skipped("comments on a canvas", "the export doesn't say who may read them")
         return
-    channel = workspace.channels.get(_normal_folder_name(folder))
+    channel = workspace.channels.get(member_name(folder))
     if channel is None:
         raise Unreadable(
             f"no list of Slack channels beside its folder names {folder!r}, so its readers are unknown. "

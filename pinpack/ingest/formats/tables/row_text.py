@@ -7,13 +7,16 @@ from itertools import zip_longest
 from pinpack.core.tokens import count_tokens
 from pinpack.ingest.formats.sections import Block, Section
 from pinpack.ingest.prepare.chunking import CHUNK_TOKENS
+from pinpack.ingest.prepare.encoded_data import base64_runs
 
 _ROOM_TOKENS = CHUNK_TOKENS - 10  # Lines are counted apart, and may come to a little more when joined.
 _MAX_CHARS_PER_TOKEN = 10  # Text that is longer than this allows is split without counting its tokens.
 _MAX_NAME_CHARS = 300
 _MAX_LEAD_CHARS = 60
 _UNSPLIT_VALUE_CHARS = 10
-_QUANTITY = re.compile(r"[-+(]?[$€£¥]? ?\d[\d.,:/ T+-]*[%$€£)Z]?")
+_QUANTITY = re.compile(
+    r"(~~)?[-+(]?([$€£¥₹]|R\$|CHF|EUR|USD|GBP)? ?[-(]?\d[\d.,:/ T+-]*([%$€£Z]|CHF|EUR|USD|GBP|kr|zł)?\)?(~~)?"
+)
 _YEAR_OR_DATE = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
 
 
@@ -129,6 +132,9 @@ def _wide_row_lines(fields: list[tuple[str, str]]) -> Iterator[tuple[str, int]]:
 
 def _field_pieces(label: str, value: str, room_tokens: int) -> Iterator[tuple[str, int]]:
     """Halve a value until each piece fits. Every piece has the label before it, and comes with its count of tokens."""
+    if any(base64_runs(value)):
+        yield label + value, room_tokens  # It is taken out later, and its halves would be too short to be known.
+        return
     if len(value) < _MAX_CHARS_PER_TOKEN * room_tokens:
         tokens = count_tokens(f"{label}{value} |")
         is_too_short_to_split = len(value) <= max(len(label), _UNSPLIT_VALUE_CHARS)

@@ -1,16 +1,19 @@
 """Workbooks and CSV files. Each is one record, made of the tables that are found among its rows."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from pinpack.ingest.formats.protocol import ENCRYPTED, Failed, Part, Reader, Skipped, SourceFile, Unreadable
-from pinpack.ingest.formats.sections import Properties, Section, document_drafts, join_locator, tidy
+from pinpack.ingest.formats.left_out import LeftOut
+from pinpack.ingest.formats.markup.inline import comment_line, struck
+from pinpack.ingest.formats.protocol import ENCRYPTED, Failed, Part, Reader, Skipped, SourceFile, Unreadable, reason_of
+from pinpack.ingest.formats.sections import Properties, Section, believable_author, document_drafts, join_locator, tidy
 from pinpack.ingest.formats.sniffing import SHEET_SUFFIXES, damaged, opening, require_text
 from pinpack.ingest.formats.tables.csv_rows import csv_rows, sample_rows, separator_of
 from pinpack.ingest.formats.tables.find_tables import Row, Table, find_tables, used_columns
 from pinpack.ingest.formats.tables.normalise import cell_text, normalise_column
 from pinpack.ingest.formats.tables.row_text import could_be_header, row_sections
+from pinpack.ingest.formats.tables.sheet_details import SheetDetails, address_of
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -24,24 +27,47 @@ _MIN_SNIFFED_ROWS = 3
 _MAX_SNIFFED_NAME_CHARS = 40
 
 
-def read_workbook(file: SourceFile) -> Iterator[Part]:
+def read_workbook(file: SourceFile, read_details: Callable[[LeftOut], dict[str, SheetDetails]]) -> Iterator[Part]:
+    """`read_details` gives the details of each sheet, by the sheet's name."""
     from python_calamine import CalamineError, SheetTypeEnum
 
     sections: list[Section] = []
     with _open_workbook(file) as workbook:
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        omitted = LeftOut()
+        try:
+            details_by_name = read_details(omitted)
+        except Exception as error:  # calamine bears more faults than the other libraries do.
+            details_by_name = {}
+            yield Skipped("number formats and comments", f"they can't be read ({reason_of(error)}), so 7.5% is 0.075")
         for name in names:
+            details = details_by_name.get(name, SheetDetails())
             try:
-                rows = _sheet_rows(workbook.get_sheet_by_name(name))
+                rows = _sheet_rows(workbook.get_sheet_by_name(name), details)
             except CalamineError as error:
                 yield Failed(f"sheet {name}", str(damaged(file, error)))
                 continue
             tables = find_tables(rows, side_by_side=True)
             sheet_sections, doubts = _sections_and_doubts(tables, sheet=tidy(name), decimal_separators="")
-            sections += sheet_sections
+            sections += [*sheet_sections, _remarks(tidy(name), rows, details)]
             yield from doubts
         properties = _properties(workbook)
     yield from document_drafts(file, sections, properties)
+    yield from omitted.parts()
+
+
+def _remarks(sheet: str, rows: list[Row], details: SheetDetails) -> Section:
+    """A sheet's text boxes and comments. A comment names its row and its cell, which may be in another chunk."""
+    cells_by_row = {row.number - 1: row.cells for row in rows}
+    lines = [tidy(text) for text in details.text_boxes]
+    for (row, column), text, author in sorted(details.comments, key=lambda comment: comment.position):
+        cells = cells_by_row.get(row, {})
+        shown = dict.fromkeys(cells[place] for place in (min(cells, default=0), column) if place in cells)
+        about = ", ".join(value[:_MAX_TITLE_CHARS] for value in shown)
+        words = tidy(text).removeprefix(f"{author}:")  # Excel begins a note with its author's name.
+        address = address_of((row, column))
+        lines.append(comment_line(words, believable_author(author), f"{address} ({about})" if about else address))
+    return Section("".join(f"{line}\n\n" for line in lines if line), join_locator(sheet, "comments and text boxes"))
 
 
 def _open_workbook(file: SourceFile) -> "CalamineWorkbook":
@@ -67,27 +93,32 @@ def _properties(workbook: "CalamineWorkbook") -> Properties:
     return Properties(stated.title, stated.creator, stated.modified or stated.created)
 
 
-def _sheet_rows(sheet: "CalamineSheet") -> list[Row]:
-    if not sheet.height:
-        return []
+def _sheet_rows(sheet: "CalamineSheet", details: SheetDetails) -> list[Row]:
     # calamine leaves out the empty rows above the data, and the empty columns to its left.
     top, left = sheet.start or (0, 0)
-    grid = {index: _filled_cells(values) for index, values in enumerate(sheet.to_python(), top)}
+    values_by_row = sheet.to_python() if sheet.height else []
+    grid = {index: _filled_cells(values, left) for index, values in enumerate(values_by_row, top)}
+    for (index, column), text in details.shown.items():
+        if tidy(text):
+            grid.setdefault(index, {})[column] = tidy(text)
+    for index, column in details.struck:
+        if column in grid.get(index, {}):
+            grid[index][column] = struck(grid[index][column])
     # A merged cell holds for each of its rows.
-    for (first_row, sheet_column), (last_row, _) in sheet.merged_cell_ranges or ():
-        column = sheet_column - left
-        text = grid.get(first_row, {}).get(column)
+    for (first_row, column), (last_row, _) in sheet.merged_cell_ranges or ():
+        text = grid.get(first_row, {}).get(column, "")
         if not text:
             continue
         for index in range(first_row + 1, min(last_row + 1, top + sheet.height)):
-            if grid[index]:
+            if grid.get(index):
                 grid[index][column] = text
-    return [Row(index + 1, cells, follows_gap=not grid.get(index - 1)) for index, cells in grid.items() if cells]
+    filled = sorted(index for index, cells in grid.items() if cells)
+    return [Row(index + 1, grid[index], follows_gap=not grid.get(index - 1)) for index in filled]
 
 
-def _filled_cells(values: Sequence[object]) -> dict[int, str]:
+def _filled_cells(values: Sequence[object], first_column: int) -> dict[int, str]:
     cells = {}
-    for column, value in enumerate(values):
+    for column, value in enumerate(values, first_column):
         if value == "":
             continue
         text = cell_text(value)

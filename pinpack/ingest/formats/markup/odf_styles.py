@@ -1,0 +1,60 @@
+"""The styles of an OpenDocument file, as far as they change what its text says."""
+
+from collections.abc import Iterable, Iterator
+
+from pinpack.ingest.formats.markup.inline import Position, Style, position_of
+from pinpack.ingest.formats.markup.list_labels import whole_number
+from pinpack.ingest.formats.markup.xml_parts import Element, attribute
+
+_MOST_ANCESTORS = 20
+
+
+class OdfStyles:
+    def __init__(self, roots: Iterable[Element]) -> None:
+        """Where two roots have a style of one name, that of the later root counts."""
+        self._by_name: dict[str | None, Element] = {}
+        self._lists: dict[str | None, Element] = {}
+        self.outline: Element | None = None
+        """The list style that numbers the headings."""
+        for root in roots:
+            for group in root.iterchildren("{*}styles", "{*}automatic-styles"):
+                self._by_name |= {attribute(style, "name"): style for style in group.iterchildren("{*}style")}
+                self._lists |= {attribute(style, "name"): style for style in group.iterchildren("{*}list-style")}
+                self.outline = next(group.iterchildren("{*}outline-style"), self.outline)
+
+    def applied(self, name: str | None, outer: Style) -> Style:
+        """The style of a text that has the named style, inside one that has the style `outer`."""
+        if name is None:
+            return outer
+        line = self.value(name, "text-line-through-style") or self.value(name, "text-line-through-type")
+        position = self.value(name, "text-position")
+        return Style(
+            outer.is_struck if line is None else line != "none",
+            outer.position if position is None else _position(position),
+        )
+
+    def value(self, name: str | None, property_name: str) -> str | None:
+        """A property of the style, or else of the nearest style that it derives from."""
+        for style in self._ancestry(name):
+            for holder in (style, *style):
+                found = attribute(holder, property_name)
+                if found is not None:
+                    return found
+        return None
+
+    def list_style(self, name: str | None) -> Element | None:
+        return self._lists.get(name)
+
+    def _ancestry(self, name: str | None) -> Iterator[Element]:
+        for _ in range(_MOST_ANCESTORS):
+            if name is None or name not in self._by_name:
+                return
+            yield self._by_name[name]
+            name = attribute(self._by_name[name], "parent-style-name")
+
+
+def _position(value: str) -> Position:
+    """The value is a height and a size, as in "super 58%" or "-33% 58%". Text of full size is only nudged."""
+    height, _, size = value.partition(" ")
+    percent = {"super": 1, "sub": -1}.get(height) or whole_number(height.rstrip("%").partition(".")[0], 0)
+    return "normal" if size == "100%" and height not in ("super", "sub") else position_of(percent)
