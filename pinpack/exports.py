@@ -23,6 +23,8 @@ from pinpack.ledger.lineage import Edge, Lineage
 from pinpack.ledger.listing import Overview
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.spaces import Space
+from pinpack.ledger.sync.failures import Failure
+from pinpack.ledger.sync.protocol import SourceStatus
 from pinpack.ledger.team.api_keys import ApiKey
 from pinpack.ledger.team.logged_pack import LoggedPack, Shown
 from pinpack.ledger.team.quotas import Limits
@@ -53,6 +55,7 @@ __all__ = [
     "Edge",
     "Extraction",
     "ExtractionProblem",
+    "Failure",
     "Fate",
     "Finding",
     "Forbidden",
@@ -78,6 +81,7 @@ __all__ = [
     "Reversion",
     "Shown",
     "SnapshotGone",
+    "SourceStatus",
     "Space",
     "Status",
     "Store",

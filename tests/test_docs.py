@@ -14,6 +14,7 @@ import pytest
 
 import pinpack
 from pinpack.core.rules import rules_from
+from pinpack.ingest.sync.configuration import read_configuration
 from tests.support.builders import PROJECT, served
 
 PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -63,7 +64,7 @@ def commands():
 
 
 @each_page
-def test_commands_and_their_flags_exist_and_settings_parse(page, commands):
+def test_commands_and_their_flags_exist_and_settings_parse(page, commands, tmp_path):
     shell_lines = "".join(blocks(page, "sh")).replace("\\\n", " ")
     for line in re.findall(r"^pinpack .*", shell_lines, re.MULTILINE):
         words = tuple(shlex.split(line, comments=True))
@@ -72,8 +73,12 @@ def test_commands_and_their_flags_exist_and_settings_parse(page, commands):
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known | {"--help"}, line
     for block in blocks(page, "json"):
         json.loads(block)
-    for document in map(tomllib.loads, blocks(page, "toml")):
-        if "rule" in document:
+    for block in blocks(page, "toml"):
+        document = tomllib.loads(block)
+        if "sources" in document:
+            (tmp_path / "pinpack.toml").write_text(block)
+            assert read_configuration(tmp_path / "pinpack.toml").sources
+        elif "rule" in document:
             rules_from(document)
 
 

@@ -120,7 +120,7 @@ def _without_secrets(url: str, schema: str) -> str:
 
 
 def _index_folder(ledger: Ledger, indexes_folder: str | None, settings: Settings) -> Path:
-    cache = Path(settings.cache_home or Path.home() / ".cache", "pinpack", "indexes")
+    cache = settings.cache_folder / "indexes"
     folder = Path(os.path.realpath(os.path.expanduser(indexes_folder or cache)), ledger.state().id)
     return _make_index_folder(folder)
 

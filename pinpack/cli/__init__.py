@@ -11,6 +11,7 @@ modules are imported, so a verb imports what is slow to load inside its own func
 - `read`: search, list, get, history, why and changes.
 - `write`: write, decide, settle, scratch, retire, forget and wait.
 - `ingest`: ingest.
+- `sync`: init, sync and sources.
 - `extract`: extract.
 - `admin`: status, rules, reindex, compact, export, import, doctor and backup.
 - `team`: keys, limits, quarantine, audit and revert.
@@ -32,9 +33,11 @@ from pinpack.cli.app import app
 from pinpack.cli.output import Warnings, report_error
 from pinpack.cli.quick_options import quick_call
 from pinpack.core.errors import PinpackError
-from pinpack.core.settings import refuse_empty_space
+from pinpack.core.settings import adopt_project_store, refuse_empty_space
 
 _QUICK_VERBS = ("pack", "hook")
+# These read the file themselves, have no store, or find theirs in another way.
+_VERBS_WITH_OWN_STORE = ("init", "sync", "sources", "hook", "setup", "eval", "bench")
 _OBJECTS_PER_COLLECTION = 50_000
 _EXIT_INTERRUPTED = 130
 _EXIT_BROKEN_PIPE = 141  # What a shell reports for a process that SIGPIPE has ended.
@@ -49,6 +52,8 @@ def main() -> None:
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
         refuse_empty_space()
+        if _takes_project_store(verb):
+            adopt_project_store()
         call = quick_call(verb, sys.argv[2:]) if verb in _QUICK_VERBS else None
         if call:
             call()
@@ -63,3 +68,9 @@ def main() -> None:
         # Python flushes standard output at exit, which would raise the error a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_EXIT_BROKEN_PIPE)
+
+
+def _takes_project_store(verb: str) -> bool:
+    options = {argument.partition("=")[0] for argument in sys.argv[2:]}
+    is_verb = verb[:1].isalpha() and verb not in _VERBS_WITH_OWN_STORE
+    return is_verb and options.isdisjoint(("--store", "--sync", "--help", "-h"))

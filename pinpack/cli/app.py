@@ -25,6 +25,11 @@ EXIT_FOUND_FAULTS = 3
 StoreOption = Annotated[
     str, Option("--store", envvar="PINPACK_STORE", metavar="DIR|URL", help="The store's folder, or its URL.")
 ]
+ConfiguredStoreOption = Annotated[
+    str | None,
+    Option("--store", envvar="PINPACK_STORE", metavar="DIR|URL", help="The store. By default, that of pinpack.toml."),
+]
+ConfigOption = Annotated[str, Option("--config", metavar="FILE", help="The file that names the sources.")]
 SpaceOption = Annotated[
     str | None, Option("--space", envvar="PINPACK_SPACE", metavar="NAME", help="A space of the store.")
 ]

@@ -111,11 +111,19 @@ def _watch(handle: pinpack.Store, paths: list[str], options: dict[str, Any], *, 
 
 def _print_report(report: pinpack.Report, *, as_json: bool) -> None:
     if as_json:
-        fields = asdict(report)
-        fields["skipped"] = [problem._asdict() for problem in report.skipped]
-        fields["failed"] = [problem._asdict() for problem in report.failed]
-        say_json(fields)
-        return
+        say_json(report_fields(report))
+    else:
+        print_report(report)
+
+
+def report_fields(report: pinpack.Report) -> dict[str, Any]:
+    fields = asdict(report)
+    fields["skipped"] = [problem._asdict() for problem in report.skipped]
+    fields["failed"] = [problem._asdict() for problem in report.failed]
+    return fields
+
+
+def print_report(report: pinpack.Report, heading: str = "") -> None:
     _print_skipped(report.skipped)
     for path, reason in report.failed:
         warn(f"FAILED {path}: {reason}")
@@ -125,7 +133,7 @@ def _print_report(report: pinpack.Report, *, as_json: bool) -> None:
     )
     if report.redacted:
         summary += f"; {plural(report.redacted, 'secret')} redacted"
-    say(summary)
+    say(heading + summary)
 
 
 def _print_skipped(skipped: list[pinpack.Problem]) -> None:

@@ -1,12 +1,14 @@
 """The verbs that serve a store: over HTTP, and to a model over MCP."""
 
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from pinpack.cli.app import (
+    ConfigOption,
     GroupsOption,
     MarginOption,
     ModelOption,
@@ -18,7 +20,8 @@ from pinpack.cli.app import (
     opened,
 )
 from pinpack.cli.output import say
-from pinpack.core.defaults import DEFAULT_STORE, MCP_RESULT_BYTES
+from pinpack.cli.sync import syncing
+from pinpack.core.defaults import DEFAULT_CONFIGURATION, DEFAULT_STORE, MCP_RESULT_BYTES
 from pinpack.core.errors import InvalidInput
 from pinpack.maintenance.resident import IDLE_SECONDS, start_resident, stop_resident
 
@@ -63,18 +66,28 @@ def mcp(
 
 @app.command()
 def serve(
+    context: Context,
     host: Annotated[str, Option(help="The address to listen on. Any but loopback needs keys.")] = "127.0.0.1",
     port: Annotated[int, Option(help="The port; 0 for any free one.")] = 8765,
+    sync: Annotated[bool, Option("--sync", help="Keep the sources of pinpack.toml in sync meanwhile.")] = False,
+    config: ConfigOption = DEFAULT_CONFIGURATION,
     model: ModelOption = None,
     reranker: RerankerOption = None,
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Serve the store over HTTP."""
+    from pinpack.ingest.sync.configuration import read_configuration
     from pinpack.server.listen import listen, server_for
 
+    configuration = read_configuration(config) if sync else None
+    if configuration:
+        origin = context.get_parameter_source("store")
+        store = configuration.store if origin is None or origin.name == "DEFAULT" else store
+        model = model or configuration.model
     with (
         opened(store, space=None, create=True, model=model, reranker=reranker) as handle,
         listen(handle, host, port) as listener,
+        syncing(handle, config, configuration.space) if configuration else nullcontext(),
     ):
         server = server_for(handle)
         # uvicorn raises the signal again when it has stopped, which would end the process with the store open.

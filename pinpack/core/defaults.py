@@ -3,6 +3,7 @@
 from typing import Literal
 
 DEFAULT_STORE = ".pinpack"
+DEFAULT_CONFIGURATION = "pinpack.toml"
 DEFAULT_SPACE = "default"
 DEFAULT_BUDGET = 4000
 MAX_QUERY_CHARS = 100_000

@@ -90,6 +90,16 @@ def definition_link(path: str, name: str) -> str:
     return f"{DEFINITION}{name}:{file_names(path)[0].removeprefix('file:')}"
 
 
+def slack_message_name(channel_id: str, ts: str) -> str:
+    """A message's address has its workspace's name in it, which an export lacks. This name does without that."""
+    return f"url:slack/{channel_id}/{ts.replace('.', '')}"
+
+
+def drive_file_name(file_id: str) -> str:
+    """A file in Google Drive has many addresses, which all have its id."""
+    return f"url:drive/{file_id}"
+
+
 def file_names(path: str) -> list[str]:
     """The names that a file goes by, longest first. It has several, as people write paths from different folders."""
     parts = [part for part in path.split("/") if part not in ("", ".", "..")]

@@ -17,6 +17,8 @@ RUN_MARK = "@run:"
 
 _KEYLESS_HEX_DIGITS = 24
 _WORD_OF_THREE_LETTERS_OR_MORE = re.compile(r"(?<![^\W_])[^\W\d_]{3,}(?![^\W_])")
+_SERIES_DATE = "recurs-"
+SERIES_DATE_PATTERN = f"{_SERIES_DATE}????????T??????Z"
 
 
 def quarantine_key(author: str, key: str) -> str:
@@ -66,3 +68,12 @@ def without_run(key: str, run: str | None) -> str:
 def scope_of(key: str, kind: str, run: str | None) -> str | None:
     """The only run whose packs recall the record, or None if every pack may."""
     return run if kind == "scratch" or is_run_key(key, run) else None
+
+
+def series_date_key(series_key: str, instant: str) -> str:
+    """The key of one date of a recurring event."""
+    return f"{series_key}/{_SERIES_DATE}{instant}"
+
+
+def is_series_date(key: str) -> bool:
+    return key.rpartition("/")[2].startswith(_SERIES_DATE)

@@ -4,6 +4,7 @@ import math
 import random
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -25,7 +26,8 @@ def asked_pause_seconds(retry_after: str | None) -> float:
 class Backoff:
     """The tries of one request. Its deadline counts from the moment that it is made."""
 
-    def __init__(self, policy: RetryPolicy) -> None:
+    def __init__(self, policy: RetryPolicy, sleep: Callable[[float], object] | None = None) -> None:
+        self._sleep = sleep
         self._policy = policy
         self._deadline = time.monotonic() + policy.deadline_seconds
         self._next_pause_seconds = policy.first_pause_seconds
@@ -41,7 +43,7 @@ class Backoff:
         seconds = max(self._next_pause_seconds * random.uniform(0.75, 1), at_least_seconds)
         if self.pauses >= self._policy.most_pauses or seconds >= self.seconds_left:
             return False
-        time.sleep(seconds)
+        (self._sleep or time.sleep)(seconds)
         self.pauses += 1
         self._next_pause_seconds = min(2 * self._next_pause_seconds, self._policy.longest_pause_seconds)
         return True

@@ -8,8 +8,10 @@ Values are kept as text, and are checked where they are used. So a wrong value f
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
+from pinpack.core.defaults import DEFAULT_CONFIGURATION, DEFAULT_STORE
 from pinpack.core.errors import InvalidInput
 
 
@@ -45,7 +47,7 @@ class Settings:
     index: str = field(repr=False)
     """The URL of a Qdrant server, or a folder for indexes. A user may have put a password in the URL by mistake."""
     cache_home: str
-    """The folder that holds the index of a store in PostgreSQL, unless `index` names a place."""
+    """The folder that holds the index of a store in PostgreSQL, unless `index` names a place, and sources' clones."""
     exact_limit: str
     """The most chunks that are searched exactly."""
     open_spaces: str
@@ -61,6 +63,10 @@ class Settings:
     """The endpoint for extraction."""
     chat_model: str
     imap_password: str = field(repr=False)
+
+    @property
+    def cache_folder(self) -> Path:
+        return Path(self.cache_home or Path.home() / ".cache", "pinpack")
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -99,6 +105,27 @@ def refuse_empty_space() -> None:
     """A script whose variable for the tenant is unset must not fall back on the default space."""
     if os.environ.get("PINPACK_SPACE") == "":
         raise InvalidInput("PINPACK_SPACE is set, and empty. Give it a space's name, or unset it.")
+
+
+def adopt_project_store() -> None:
+    """Let a command use the folder that pinpack.toml names as its store, unless a variable names another.
+
+    A URL is not adopted, since a repository that was only cloned would then be sent the user's API key and queries.
+    """
+    if "PINPACK_STORE" in os.environ or not os.path.isfile(DEFAULT_CONFIGURATION):
+        return
+    import tomllib
+
+    try:
+        document = tomllib.loads(Path(DEFAULT_CONFIGURATION).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"{DEFAULT_CONFIGURATION} can't be read, so its store is unknown: {error}.") from error
+    store = str(document.get("store", DEFAULT_STORE))
+    if "://" in store:
+        raise InvalidInput(f"{DEFAULT_CONFIGURATION} names a server's store. Give its URL by --store or PINPACK_STORE.")
+    os.environ["PINPACK_STORE"] = os.path.expanduser(store)
+    if "space" in document:
+        os.environ.setdefault("PINPACK_SPACE", str(document["space"]))
 
 
 def _variable(name: str) -> str:

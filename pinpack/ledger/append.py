@@ -159,7 +159,7 @@ class Appender:
         self.transaction.executemany(sql, [(copy.seq, KEY + key) for key in not_replacing])
 
     def authorise_amendment(self, current: RecordRow) -> None:
-        """Adding links to a stored version takes the right to ingest its key."""
+        """Changing the links or the readers of a stored version takes the right to ingest its key."""
         require_changeable(self._caller, self.rules, current, by_ingest=True)
 
     # Step 1: authorise.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from pinpack.packer.escaping import quoted, without_footer
@@ -21,6 +22,7 @@ NoticeKind = Literal[
     "nothing_relevant",
     "weak_matches",
     "missing_words",
+    "failing_source",
 ]
 
 
@@ -53,6 +55,11 @@ def missing_words(words: Sequence[str], query: str) -> Notice:
         return Notice("missing_words", "no record that was searched has any word of the query.")
     named = ", ".join(f'"{word[:_LONGEST_WORD_CHARS]}"' for word in words[:_MOST_NAMED_WORDS])
     return Notice("missing_words", f"no record that was searched has these words: {named}.")
+
+
+def failing_source(name: str, since: datetime) -> Notice:
+    text = f"the source {quoted(name)} has failed to sync since {since:%Y-%m-%d}, so its records may be out of date."
+    return Notice("failing_source", without_footer(text))
 
 
 def older_pins(count: int, keys: Sequence[str]) -> Notice:

@@ -8,7 +8,7 @@ from pinpack.core.records import Record
 from pinpack.ledger.read import ReadTransaction
 from pinpack.packer.assemble import Frame, frame_of
 from pinpack.packer.fill import Fill
-from pinpack.packer.notices import DEGRADED, INDEX_UNAVAILABLE, NOTHING_RELEVANT, WEAK_MATCHES, missing_words
+from pinpack.packer.notices import DEGRADED, INDEX_UNAVAILABLE, NOTHING_RELEVANT, WEAK_MATCHES, Notice, missing_words
 from pinpack.packer.pieces import Piece
 from pinpack.packing.follow_ups import News
 from pinpack.packing.offers import offers_of
@@ -30,7 +30,12 @@ class Pieces:
 
 
 def read_pieces(
-    ledger: ReadTransaction, request: PackRequest, news: News, recall: Recall | None, hits: Sequence[Hit]
+    ledger: ReadTransaction,
+    request: PackRequest,
+    news: News,
+    recall: Recall | None,
+    hits: Sequence[Hit],
+    warnings: Sequence[Notice] = (),
 ) -> Pieces:
     history_share = ledger.rules_then.history_share if request.history_share is None else request.history_share
     budget = replace(request.budget, history_share=history_share)
@@ -44,6 +49,8 @@ def read_pieces(
 
     unpinned = [piece for piece in standing if piece.record.seq not in pinned and not waits(piece.record)]
     frame = frame_of(pins, unpinned, budget)
+    for warning in warnings:
+        frame = frame.with_notice(warning)
 
     linked = [*news.successors, *reasons_about(ledger, request)]
     is_listing = asks_for_the_newest(request)

@@ -7,7 +7,9 @@ from pinpack.core.access import Caller
 from pinpack.core.hashing import digest
 from pinpack.core.snapshot import Snapshot
 from pinpack.core.tokens import count_tokens
+from pinpack.ledger.sync.source_states import outages_at
 from pinpack.packer.assemble import assemble
+from pinpack.packer.notices import failing_source
 from pinpack.packer.pack import Pack
 from pinpack.packer.pieces import Budget, Layout
 from pinpack.packing.candidates import find_candidates, reranked
@@ -41,6 +43,7 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
     with backend.ledger.read_transaction(caller, snapshot) as ledger:
         news = news_since(turn.chain, ledger, request)
         hits = reranked(backend, ledger, request.query, recall.hits) if recall else []
+        outages = outages_at(ledger.transaction, snapshot.instant_micros)
         layout = Layout()
 
         def lay_out(tokens: int, *, all_pins: bool = False, any_size: bool = False) -> Pack:
@@ -53,6 +56,11 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
 
             # 5. Layout. The packer orders and renders the pieces, and counts the whole text.
             layout = assemble(pieces.frame, pieces.fill)
+            failing = sorted(outages.keys() & {item.source for item in layout.items}) if outages else []
+            if failing:  # The warnings need room too, so the pack is filled again.
+                warnings = [failing_source(name, outages[name]) for name in failing]
+                pieces = read_pieces(ledger, sized, news, recall, hits, warnings)
+                layout = assemble(pieces.frame, pieces.fill)
             return _pack_of(layout, caller, request, snapshot, recall, pieces.next_min_seq)
 
         # These two stages are run once, unless the caller's own function counts the tokens.

@@ -96,3 +96,5 @@ class Recall(Struct, frozen=True):
     """The query's telling words that occur in nothing that was searched."""
     is_doubtful: bool = False
     """The hits are unlikely to answer the query."""
+    has_stray_dates: bool = False
+    """Dates of a recurring event were found, and the query asks for no day."""

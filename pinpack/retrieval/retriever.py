@@ -25,6 +25,7 @@ from pinpack.retrieval.query import Query, Recall
 from pinpack.retrieval.ranking.rank import rank
 from pinpack.retrieval.ranking.search import Meaning, Words, parse_in, search_words
 from pinpack.retrieval.ranking.searcher import Searcher
+from pinpack.retrieval.ranking.series import without_series_dates
 from pinpack.retrieval.rebuilder import Rebuilder
 from pinpack.retrieval.synced_index import SyncedIndex
 from pinpack.retrieval.text.languages import ENGLISH, language_of
@@ -67,6 +68,10 @@ class Retriever:
         self._worker = Worker(ledger, settings, lookout or Lookout(), maintain=self._maintain, flush=self._synced.flush)
 
     def recall(self, query: Query) -> Recall:
+        recall = self._recall(query)
+        return self._recall(without_series_dates(query)) if recall.has_stray_dates else recall
+
+    def _recall(self, query: Query) -> Recall:
         """Answer in two halves. The index is unlocked between them, so that a slow model holds up no other query."""
         self._worker.note_query()
         recall = self._synced.retrying(partial(self._cluster.recall, query)) if self._cluster else None

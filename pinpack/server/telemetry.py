@@ -1,19 +1,32 @@
-"""Metrics and spans. Neither holds a query, a text, a key or a name."""
+"""Metrics and spans. Neither holds a query, a text, a key or a name, but for those of the sources."""
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 
 from opentelemetry import propagate, trace
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from starlette.datastructures import Headers
 
 from pinpack.core.errors import PinpackError
+from pinpack.ledger.sync.protocol import SourceStatus
 from pinpack.packer.pack import Pack
 from pinpack.store import Store
 
 _BUCKETS_SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5, 30)
+_SOURCE_GAUGES: tuple[tuple[str, str, Callable[[SourceStatus], float]], ...] = (
+    ("last_success_seconds", "When a run last came to its end, or 0.", lambda source: _seconds(source.last_success)),
+    ("failing_since_seconds", "Since when its runs fail, or 0.", lambda source: _seconds(source.failing_since)),
+    ("records", "Its current records.", lambda source: source.records),
+    ("changes", "What its last run added, updated or removed.", lambda each: each.added + each.updated + each.removed),
+    ("failures", "What it could not read.", lambda source: len(source.failures)),
+)
+
+
+def _seconds(moment: datetime | None) -> float:
+    return moment.timestamp() if moment else 0
 
 
 class Telemetry:
@@ -31,6 +44,10 @@ class Telemetry:
         self._degraded = Counter("pinpack_degraded_packs", "Packs made without vectors.", registry=registry)
         self._head = Gauge("pinpack_head_seq", "The last write.", registry=registry)
         self._covered = Gauge("pinpack_covered_seq", "How far embedding has come.", registry=registry)
+        self._of_sources = [
+            (Gauge(f"pinpack_source_{name}", description, ["source"], registry=registry), measure)
+            for name, description, measure in _SOURCE_GAUGES
+        ]
 
     @contextmanager
     def call(self, operation: str, headers: Headers) -> Iterator[None]:
@@ -66,10 +83,15 @@ class Telemetry:
         """The body of /metrics."""
         try:
             position = self._store.position()
+            sources = self._store.sources()
         except PinpackError as error:
             # The other metrics are still served, since they matter most when the ledger is down.
             logging.getLogger("pinpack").debug("The metrics keep their last position: %s.", type(error).__name__)
         else:
             self._head.set(position.head_seq)
             self._covered.set(position.covered_seq)
+            for gauge, measure in self._of_sources:
+                gauge.clear()
+                for source in sources:
+                    gauge.labels(source.name).set(measure(source))
         return generate_latest(self._registry)

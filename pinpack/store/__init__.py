@@ -5,6 +5,7 @@ This module has `open`, and the calls that give a handle for another caller or s
 - `read`: packs, searches, records by key, listings, and the feed of changes.
 - `write`: writes, decisions, scratch values and erasure.
 - `ingest`: files, repositories and mailboxes.
+- `sync`: the sources of pinpack.toml.
 - `team`: API keys, limits, the quarantine, reverting and the audit log.
 - `admin`: rules, status, repair, reindexing, compaction, backups, exports and extraction.
 - `spaces`: making, listing and dropping spaces.
@@ -43,10 +44,9 @@ from pinpack.core.validation import check_caller_name, check_members, check_name
 from pinpack.ledger.team.api_keys import caller_of, hash_of
 from pinpack.maintenance.forget import resume_erasure
 from pinpack.maintenance.spaces import look_after
-from pinpack.store.admin import AdminCalls
 from pinpack.store.host import answer_guest
-from pinpack.store.ingest import IngestCalls
 from pinpack.store.spaces import SpaceCalls
+from pinpack.store.sync import SyncCalls
 from pinpack.store.team import TeamCalls
 from pinpack.store.write import WritingCalls
 
@@ -120,7 +120,7 @@ def _open_local(
     return open_folder(location, model, reranker, index_location, settings, create=create)
 
 
-class Store(WritingCalls, IngestCalls, TeamCalls, AdminCalls, SpaceCalls):
+class Store(WritingCalls, SyncCalls, TeamCalls, SpaceCalls):
     """One space of a store, as one caller sees it. Safe to share between threads. `open` gives the first."""
 
     def __init__(self, backend: Backend, caller: Caller, tokenizer: Tokenizer, opener: "Store | None" = None) -> None:

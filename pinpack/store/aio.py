@@ -56,6 +56,18 @@ class AsyncStore:
         finally:
             stop.set()
 
+    async def keep_in_sync(
+        self, *names: str, stop: Event | None = None, **options: Any
+    ) -> AsyncIterator[tuple[str, Report]]:
+        """Sync each source now and then at its interval, until `stop` is set or the loop is left."""
+        stop = stop or Event()
+        runs = await _in_thread(self.sync.keep_in_sync, *names, stop=stop, **options)
+        try:
+            while run := await _in_thread(next, runs, None):
+                yield run
+        finally:
+            stop.set()
+
     async def __aenter__(self) -> Self:
         return self
 

@@ -22,7 +22,15 @@ from pinpack.ledger.listing import Order, Overview
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.spaces import Space
 from pinpack.ledger.sync.failures import Failure
-from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed
+from pinpack.ledger.sync.protocol import (
+    BatchResult,
+    FileFinished,
+    FileRecord,
+    KnownFile,
+    Rehearsed,
+    SourceState,
+    SourceStatus,
+)
 from pinpack.ledger.sync.roots import Place
 from pinpack.ledger.team.api_keys import ApiKey
 from pinpack.ledger.team.logged_pack import LoggedPack
@@ -54,6 +62,9 @@ class AsyncStore:
 
     def watch(self, *paths: Any, stop: Event | None = None, **options: Any) -> AsyncIterator[Report]:
         """Ingest now and after every change, until `stop` is set or the loop is left."""
+
+    def keep_in_sync(self, *names: str, stop: Event | None = None, **options: Any) -> AsyncIterator[tuple[str, Report]]:
+        """Sync each source now and then at its interval, until `stop` is set or the loop is left."""
 
     async def __aenter__(self) -> Self: ...
     async def __aexit__(self, *_: object) -> None: ...
@@ -131,6 +142,24 @@ class AsyncStore:
         scrubbed in the background.
         """
 
+    async def sync_sources(
+        self,
+        *names: str,
+        config: str | os.PathLike[str] = ...,
+        dry_run: bool = False,
+        full: bool = False,
+        prune: bool = False,
+        progress: Progress | None = None,
+    ) -> dict[str, Report]:
+        """Set the rules that the file `config` gives, and sync its sources, or those named. Returns a report for each.
+
+        A source that fails has the cause in its report's `error`, and stops no other. `full` fetches even what seems
+        unchanged. `prune` retires the records of the sources that are no longer in the file.
+        """
+
+    async def sources(self) -> list[SourceStatus]:
+        """How each source that was ever synced is: its last success, its counts and its failures."""
+
     async def ingest(
         self,
         *paths: str | os.PathLike[str],
@@ -169,11 +198,77 @@ class AsyncStore:
     ) -> int:
         """For `ingest`: retire what no file holds any more."""
 
-    async def ingest_note_failures(self, roots: list[str], failed: list[tuple[str, str]]) -> None:
-        """For `ingest`: keep the path and reason of each failure, in place of the earlier ones under `roots`."""
+    async def ingest_note_failures(
+        self, roots: list[str], failed: list[tuple[str, str]], kept: list[str] | None = None
+    ) -> None:
+        """For `ingest`: keep each failure, in place of the earlier ones under `roots` whose paths aren't `kept`."""
+
+    async def ingest_restrict(self, readers: dict[str, list[str]], undo: bool = False) -> int:
+        """For `sync`: give the records at or below each path these readers, and count those that change."""
+
+    async def ingest_sources(self) -> list[SourceState]:
+        """For `sync`: what the last run of each source left for the next."""
+
+    async def ingest_save_source(self, state: SourceState, warn_after_seconds: int) -> None:
+        """For `sync`: keep a source's state. Packs warn of it once it has been failing for `warn_after_seconds`."""
+
+    async def ingest_drop_source(self, name: str) -> None:
+        """For `sync`: forget a source's state."""
 
     async def ingest_failures(self, *, limit: int = 100) -> list[Failure]:
         """What the latest ingest of each place could not read, newest first."""
+
+    async def set_rules(self, rules: str | os.PathLike[str] | Mapping[str, Any]) -> int:
+        """Replace the store's rules with those in a TOML file, or a mapping of that shape. Return their version.
+
+        A warning is logged for each rule that matches no record.
+        """
+
+    async def unmatched_rules(self) -> list[str]:
+        """The rules that match no record, each as in `Rule 2 (key = 'hr/*')`."""
+
+    async def rules(self) -> dict[str, Any]:
+        """The rules in force, in the shape that `set_rules` takes."""
+
+    async def status(self) -> Status:
+        """What the store holds."""
+
+    async def doctor(self, repair: bool = True) -> Checkup:
+        """Check the ledger, the journal, the vectors, the model and the index, and repair all that is derived."""
+
+    async def compact(self, *, dry_run: bool = False) -> Compaction:
+        """Drop what the rules no longer keep, from every file. If anything goes, so do all earlier snapshots."""
+
+    async def reindex(self, model: Model = None, *, progress: Progress | None = None) -> None:
+        """Rebuild the index, and with `model` make that the store's. If it is interrupted, `wait` does the rest."""
+
+    async def backup(self, folder: str | os.PathLike[str]) -> Backup:
+        """Copy the store, as it is at one moment, into a new or empty folder that opens as a store. Writes go on.
+
+        The default space's copy has all the other spaces too. Another space's copy is a store of that space alone.
+        """
+
+    async def export(self, file: File, *, vectors: bool = True) -> Transfer:
+        """Write the whole space, as it is at one moment, to a path or a stream as JSON Lines. Writes may go on."""
+
+    async def import_(self, file: File | StagedImport) -> Transfer:
+        """Make this empty space a copy of an exported one, with its model. On any error nothing changes."""
+
+    async def extract(
+        self,
+        *,
+        url: str | None = None,
+        model: str | None = None,
+        api_key: str | None = None,
+        run: str | None = None,
+        idle: Duration = "1h",
+        batch_chars: int = 6000,
+        progress: Progress | None = None,
+    ) -> Extraction:
+        """Have a chat model turn new events and messages into facts, and summarise the runs that are quiet for `idle`.
+
+        `run` limits it to that run, which counts as finished. What fails is reported, and tried again by the next call.
+        """
 
     async def whoami(self) -> Identity:
         """Who the store takes the caller to be."""
@@ -360,58 +455,6 @@ class AsyncStore:
 
     async def check_model(self) -> None:
         """Load the store's model now, and raise `ModelError` if that fails. Writes alone never need it."""
-
-    async def set_rules(self, rules: str | os.PathLike[str] | Mapping[str, Any]) -> int:
-        """Replace the store's rules with those in a TOML file, or a mapping of that shape. Return their version.
-
-        A warning is logged for each rule that matches no record.
-        """
-
-    async def unmatched_rules(self) -> list[str]:
-        """The rules that match no record, each as in `Rule 2 (key = 'hr/*')`."""
-
-    async def rules(self) -> dict[str, Any]:
-        """The rules in force, in the shape that `set_rules` takes."""
-
-    async def status(self) -> Status:
-        """What the store holds."""
-
-    async def doctor(self, repair: bool = True) -> Checkup:
-        """Check the ledger, the journal, the vectors, the model and the index, and repair all that is derived."""
-
-    async def compact(self, *, dry_run: bool = False) -> Compaction:
-        """Drop what the rules no longer keep, from every file. If anything goes, so do all earlier snapshots."""
-
-    async def reindex(self, model: Model = None, *, progress: Progress | None = None) -> None:
-        """Rebuild the index, and with `model` make that the store's. If it is interrupted, `wait` does the rest."""
-
-    async def backup(self, folder: str | os.PathLike[str]) -> Backup:
-        """Copy the store, as it is at one moment, into a new or empty folder that opens as a store. Writes go on.
-
-        The default space's copy has all the other spaces too. Another space's copy is a store of that space alone.
-        """
-
-    async def export(self, file: File, *, vectors: bool = True) -> Transfer:
-        """Write the whole space, as it is at one moment, to a path or a stream as JSON Lines. Writes may go on."""
-
-    async def import_(self, file: File | StagedImport) -> Transfer:
-        """Make this empty space a copy of an exported one, with its model. On any error nothing changes."""
-
-    async def extract(
-        self,
-        *,
-        url: str | None = None,
-        model: str | None = None,
-        api_key: str | None = None,
-        run: str | None = None,
-        idle: Duration = "1h",
-        batch_chars: int = 6000,
-        progress: Progress | None = None,
-    ) -> Extraction:
-        """Have a chat model turn new events and messages into facts, and summarise the runs that are quiet for `idle`.
-
-        `run` limits it to that run, which counts as finished. What fails is reported, and tried again by the next call.
-        """
 
     async def create_space(self, name: str) -> Space:
         """Make an empty space, unless there is one of that name."""

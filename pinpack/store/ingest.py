@@ -2,19 +2,27 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from pinpack.core.errors import InvalidInput
 from pinpack.core.settings import Settings
-from pinpack.core.validation import Names, check_count, checked_draft
+from pinpack.core.validation import Names, check_count, check_members, check_name, checked_draft
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ingest.sync.report import Progress, Report
 from pinpack.ledger.sync.dry_run import DryRun
-from pinpack.ledger.sync.failures import Failure, latest_failures, replace_failures
-from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed, SyncState
+from pinpack.ledger.sync.failures import Failure, latest_failures
+from pinpack.ledger.sync.protocol import (
+    BatchResult,
+    FileFinished,
+    FileRecord,
+    KnownFile,
+    Rehearsed,
+    SourceState,
+    SyncState,
+)
 from pinpack.ledger.sync.roots import Place
 from pinpack.ledger.sync.state import LedgerSyncState
 from pinpack.packing.request import MAX_LIMIT
@@ -113,10 +121,39 @@ class IngestCalls(Handle):
             return self._sync_state.release(roots, gone, distrusted, rehearsed)
 
     @operation("ingest")
-    def ingest_note_failures(self, roots: list[str], failed: list[tuple[str, str]]) -> None:
-        """For `ingest`: keep the path and reason of each failure, in place of the earlier ones under `roots`."""
-        with _refuse_unstorable(), self._local.ledger.database.write_transaction() as transaction:
-            replace_failures(transaction, roots, failed)
+    def ingest_note_failures(
+        self, roots: list[str], failed: list[tuple[str, str]], kept: list[str] | None = None
+    ) -> None:
+        """For `ingest`: keep each failure, in place of the earlier ones under `roots` whose paths aren't `kept`."""
+        with _refuse_unstorable():
+            self._sync_state.note_failures(roots, failed, kept or [])
+
+    @operation("ingest")
+    def ingest_restrict(self, readers: dict[str, list[str]], undo: bool = False) -> int:
+        """For `sync`: give the records at or below each path these readers, and count those that change."""
+        checked = {path: check_members(names, "readers") for path, names in readers.items()}
+        if not all(checked.values()):
+            raise InvalidInput("A list of readers is empty. Name at least one.")
+        with _refuse_unstorable():
+            return self._sync_state.restrict(checked, undo)
+
+    @operation("ingest")
+    def ingest_sources(self) -> list[SourceState]:
+        """For `sync`: what the last run of each source left for the next."""
+        return self._sync_state.sources()
+
+    @operation("ingest")
+    def ingest_save_source(self, state: SourceState, warn_after_seconds: int) -> None:
+        """For `sync`: keep a source's state. Packs warn of it once it has been failing for `warn_after_seconds`."""
+        check_name(state.status.name, "A source's name")
+        check_name(state.status.root, "A source's root")
+        with _refuse_unstorable():
+            self._sync_state.save_source(state, check_count(warn_after_seconds, "warn_after_seconds", 0))
+
+    @operation("ingest")
+    def ingest_drop_source(self, name: str) -> None:
+        """For `sync`: forget a source's state."""
+        self._sync_state.drop_source(check_name(name, "name"))
 
     @operation("admin")
     def ingest_failures(self, *, limit: int = 100) -> list[Failure]:
@@ -170,3 +207,18 @@ class _RemoteSyncState:
         self, roots: Sequence[str], gone: Sequence[str], distrusted: Sequence[str], rehearsed: Rehearsed | None = None
     ) -> int:
         return self._store.ingest_release(list(roots), list(gone), list(distrusted), rehearsed)
+
+    def note_failures(self, roots: Sequence[str], failed: Sequence[tuple[str, str]], kept: Sequence[str]) -> None:
+        self._store.ingest_note_failures(list(roots), [(path, reason) for path, reason in failed], list(kept))
+
+    def restrict(self, readers: Mapping[str, Sequence[str]], undo: bool = False) -> int:
+        return self._store.ingest_restrict({path: list(names) for path, names in readers.items()}, undo)
+
+    def sources(self) -> list[SourceState]:
+        return self._store.ingest_sources()
+
+    def save_source(self, state: SourceState, warn_after_seconds: int) -> None:
+        self._store.ingest_save_source(state, warn_after_seconds)
+
+    def drop_source(self, name: str) -> None:
+        self._store.ingest_drop_source(name)

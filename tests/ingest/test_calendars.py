@@ -56,7 +56,15 @@ def test_what_was_on_last_tuesday(store, tmp_path):
     store.ingest(put(tmp_path / "in", {"a.ics": calendar(weekly.format("Budget", 2), weekly.format("Hiring", 4))}))
     store.wait()
     pack = store.pack("what was on last Tuesday?", as_of=datetime(2024, 3, 14, tzinfo=UTC), budget=600)
-    assert "in/a.ics#Budget/20240312T090000Z" in keys(pack.items)
+    assert [key for key in keys(pack.items) if "recurs" in key] == ["in/a.ics#Budget/recurs-20240312T090000Z"]
+    assert keys(store.pack("when is the hiring meeting?").items)[-1:] == ["in/a.ics#Hiring"]
+    assert not any("recurs" in key for key in keys(store.search("hiring")))
+
+
+def test_a_series_says_that_its_first_date_was_changed(tmp_path):
+    moved = "UID:u\nRECURRENCE-ID:20240301T090000Z\nDTSTART:20240302T090000Z"
+    series, *_ = read(tmp_path, "a.ics", calendar("UID:u\nDTSTART:20240301T090000Z\nRRULE:FREQ=WEEKLY;COUNT=2", moved))
+    assert "Changed or cancelled: 2024-03-01" in series.text
 
 
 @pytest.mark.parametrize("place_readers", [None, ["team"]])
@@ -75,10 +83,10 @@ def test_a_private_event_is_for_those_who_take_part(store, tmp_path, place_reade
     store.ingest(put(folder, {"a.ics": calendar(PRIVATE.replace("PRIVATE", "PUBLIC"))}))
     assert seen_by("bo") == 1
     with pytest.raises(LookupError):
-        store.acting_as("bo", ["team"]).history("in/a.ics#p/20240303T100000Z")
+        store.acting_as("bo", ["team"]).history("in/a.ics#p/recurs-20240303T100000Z")
 
 
 def test_a_private_invitation_is_not_opened_by_its_mail(tmp_path):
     body = f"--b\n\nSee you.\n--b\nContent-Type: text/calendar\n\n{calendar(PRIVATE)}\n--b--"
-    _, skipped = read(tmp_path, "a.eml", mail(body, Content_Type="multipart/mixed; boundary=b"))
-    assert "a private event" in skipped.part
+    parts = read(tmp_path, "a.eml", mail(body, Content_Type="multipart/mixed; boundary=b"))
+    assert [part.readers for part in parts] == [("(private)", "ann@example.org")] * 2

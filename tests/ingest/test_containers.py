@@ -157,8 +157,9 @@ def test_a_wiki_s_export_keeps_the_links_between_its_pages(store, tmp_path):
     assert linked(f"{base}/Ops {page_id}.md") == [f"{base}/Ops/Drill (EU) {page_id}.md"]
     assert linked(f"{base}/space/Home_1.html") == [f"{base}/space/Rota_2.html"]
 
+    assert store.ingest(folder, exclude=["*.pdf", "Home*"]).removed == 1
     put(folder, {"export.zip": archive({"Part-1.zip": archive({"space/Rota_2.html": "Ann"})})})
-    assert counts(store.ingest(folder)) == (0, 0, 1, 3)
+    assert counts(store.ingest(folder)) == (0, 0, 1, 2)
 
 
 def test_the_limits_hold_for_archives_within_archives(tmp_path, monkeypatch):

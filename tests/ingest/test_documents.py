@@ -206,7 +206,10 @@ def test_calendar(tmp_path):
     assert series.time.utcoffset() == timedelta(hours=1)
     assert (moved.key, moved.thread, moved.title) == ("s/invite#u1/20240531T080000Z", series.thread, "Moved")
     assert september.text == "Café review\nWhen: Friday 2024-09-27 10:00–11:00 Europe/Berlin\nWhere: Oslo, room 2"
-    assert (september.key, november.key) == ("s/invite#u1/20240927T080000Z", "s/invite#u1/20241129T090000Z")
+    assert (september.key, november.key) == (
+        "s/invite#u1/recurs-20240927T080000Z",
+        "s/invite#u1/recurs-20241129T090000Z",
+    )
     assert (type(bad), bad.part) == (Failed, "event 4 (Bad)")
 
 

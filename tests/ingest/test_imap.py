@@ -23,6 +23,7 @@ from pinpack.core.settings import Settings
 from pinpack.ingest.formats.mail import message
 from pinpack.ingest.formats.protocol import Unreadable
 from pinpack.ingest.sources import imap
+from tests.sources.services import SignIn, configured
 from tests.support.builders import counts, files_holding, folder_of, mail
 
 PASSWORD = "open-sésame"
@@ -39,7 +40,14 @@ default_internal_user = {user}
 default_internal_group = {group}
 first_valid_uid = 1
 mail_location = maildir:{home}/mail/%u:LAYOUT=fs
+auth_mechanisms = plain xoauth2
 passdb {{
+  driver = oauth2
+  mechanisms = xoauth2
+  args = {home}/oauth
+}}
+passdb {{
+  mechanisms = plain
   driver = static
   args = password={password}
 }}
@@ -63,6 +71,7 @@ service imap-login {{
   }}
 }}
 """
+OAUTH = "introspection_mode = post\nintrospection_url = {url}/introspect\nusername_attribute = email\n"
 
 
 def free_port():
@@ -77,7 +86,7 @@ def dovecot(*, has_tls):
             pytest.fail("install dovecot-imapd")
         pytest.skip("install dovecot-imapd")
     user = pwd.getpwuid(os.getuid()) if os.getuid() else pwd.getpwnam("nobody")  # Dovecot serves no mail as root.
-    with tempfile.TemporaryDirectory(prefix="dovecot-", ignore_cleanup_errors=True) as home:
+    with tempfile.TemporaryDirectory(prefix="dovecot-", ignore_cleanup_errors=True) as home, SignIn() as sign_in:
         os.chmod(home, 0o755)
         os.mkdir(f"{home}/mail")
         os.chown(f"{home}/mail", user.pw_uid, user.pw_gid)
@@ -85,6 +94,8 @@ def dovecot(*, has_tls):
         command = ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
         subprocess.run(command, cwd=home, check=True, capture_output=True)
         server = SimpleNamespace(home=home, port=free_port(), tls_port=free_port() if has_tls else 0)
+        server.sign_in = sign_in
+        Path(home, "oauth").write_text(OAUTH.format(url=sign_in.url))
         tls = f"ssl_cert = <{home}/cert\nssl_key = <{home}/key" if has_tls else "ssl = no"
         names = {"user": user.pw_name, "group": grp.getgrgid(user.pw_gid).gr_name}
         Path(home, "conf").write_text(CONFIGURATION.format(**vars(server), **names, tls=tls, password=PASSWORD))
@@ -288,3 +299,26 @@ def test_the_command_needs_the_password_and_can_make_participants_the_readers(cl
     with pinpack.open(tmp_path / "store") as store:
         assert "About the gateway" in store.acting_as("bob@example.org").pack("gateway").text
         assert "About the gateway" not in store.acting_as("eve@example.org").pack("gateway").text
+
+
+@pytest.mark.parametrize("grant", ["refresh_token_env", "client_secret_env"])
+def test_oauth(store, server, account, tmp_path, monkeypatch, grant):
+    deliver(account, "harbour")
+    deliver(account, "lottery", folder="Junk")
+    sign_in = server.sign_in
+    sign_in.user = account.url.removeprefix("imaps://").rpartition("@")[0]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("SECRET", sign_in.new_refresh_token() if grant == "refresh_token_env" else sign_in.client_secret)
+    oauth = {"client_id": "pinpack", grant: "SECRET", "token_url": f"{sign_in.url}/token"}
+    config = configured(tmp_path, mail={"type": "imap", "url": f"{account.url}/*", "oauth": oauth, "exclude": ["Junk"]})
+    assert counts(store.sync_sources(config=config)["mail"]) == (1, 0, 0, 0)
+
+    # The service has replaced the refresh token by now, and no longer takes the one in the variable.
+    deliver(account, "lighthouse")
+    assert counts(store.sync_sources(config=config)["mail"]) == (1, 0, 1, 0)
+    assert stored_words(store) == ["harbour", "lighthouse"]
+
+    sign_in.user = "someone@else.example"
+    report = store.sync_sources(config=config)["mail"]
+    assert ("with OAuth" in report.error, report.removed) == (True, 0)
+    assert not any(files_holding(folder_of(store), token.encode()) for token in sign_in.issued)

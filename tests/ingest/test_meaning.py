@@ -69,9 +69,12 @@ def test_a_saved_presentation_keeps_its_steps_and_comments(suffix):
     ("value", "number_format", "shown"),
     [
         (0.075, "0.0%", "7.5%"),
-        (-0.125, "0%", "-13%"),
+        (-0.125, "0%", "-13% (-0.125)"),
+        (1 / 3, "0%", "33%"),
+        (0.0035, "$0.00", "$0.00 (0.0035)"),
+        (-0.05, "▲0%;▼0%", "▼5%"),
         (1234.5, '"$"#,##0.00', "$1,234.50"),
-        (-1234.5, "$#,##0_);[Red]($#,##0)", "($1,235)"),
+        (-1234.5, "$#,##0_);[Red]($#,##0)", "($1,235) (-1234.5)"),
         (-5, "$0;[Red]$0", "-$5"),
         (5, "#,##0.00\\ [$€-407]", "5.00 €"),
         (0, '_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_);_(@_)', "$-"),
@@ -79,7 +82,7 @@ def test_a_saved_presentation_keeps_its_steps_and_comments(suffix):
         (21341234, "00000-0000", "02134-1234"),
         (6175551234, "[<=9999999]###-####;(###) ###-####", "(617) 555-1234"),
         (5551234, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "555-1234"),
-        (1_250_000, '0.0,,"M"', "1.3M"),
+        (1_250_000, '0.0,,"M"', "1.3M (1250000)"),
         (4.5, 'General" kg"', "4.5 kg"),
         (1.5, "# ?/?", "1 1/2"),
         (1, '"Yes";;"No"', "Yes"),
@@ -123,6 +126,14 @@ def test_numerals():
             ["- ☒ done", "- ☐ open"],
         ),
         ("Size <select><option>S<option selected>M</select> <input type=password value=x>", ["Size M"]),
+        ("<style>@media screen{i{text-decoration:line-through}}</style><i>4</i> 3", ["~~4~~ 3"]),
+        ("10<span style='vertical-align:.4em;font-size:70%'>6</span> <font face=Symbol>m</font>g", ["10⁶ μg"]),
+        ("<ol style='list-style:none'><li>(a) own</ol>", ["(a) own"]),
+        (
+            "<style>.a>li{counter-increment:x} .b>li:before{content:counter(x) '.' counter(y,lower-latin)}</style>"
+            "<ol class=a start=7><li>Pay</ol><ol class=b><li>Due<li>Late</ol>",
+            ["7. Pay", "7.a Due", "7.b Late"],
+        ),
         ("<ol type=a start=3><li>x<li value=7>y<li>z</ol>", ["c. x", "g. y", "h. z"]),
         ("<ol reversed style='list-style:upper-roman'><li>x<li>y</ol>", ["II. x", "I. y"]),
         ("So <math><msqrt><mi>n</mi></msqrt><mo>=</mo><msup><mi>x</mi><mn>2</mn></msup></math>.", ["So √(n)=x²."]),
@@ -146,12 +157,12 @@ def test_confluence_macros(tmp_path):
 
 def test_a_mail_takes_its_html_where_the_plain_text_has_lost_the_formatting(tmp_path):
     def alternatives(html):
-        plain = "Price: 90 80. " + "Regards. " * 30
+        plain = "Price: 90 80. See here <https://a.example/1>. " + "Regards. " * 30
         body = f"--b\n\n{plain}\n--b\nContent-Type: text/html\n\n{html}\n--b--"
         return lines_of(read(tmp_path, "m.eml", mail(body, Content_Type="multipart/alternative; boundary=b")))
 
-    assert alternatives("Price: <s>90</s> 80.") == ["Price: ~~90~~ 80."]
-    assert alternatives("Price: <b>90</b> 80<sup>th</sup>.")[0].startswith("Price: 90 80. Regards.")
+    assert alternatives("<s>90</s> 80. See here.") == ["~~90~~ 80. See here <https://a.example/1>."]
+    assert alternatives("Price: <b>90</b> 80<sup>th</sup>.")[0].startswith("Price: 90 80. See")
 
 
 def word(body, **parts):
@@ -192,6 +203,15 @@ def test_word_fields_and_equations(tmp_path):
     body = f"<w:p><m:oMathPara><m:oMath>{mean}</m:oMath></m:oMathPara></w:p>"
     body += '<w:p><w:fldSimple w:instr="REF x"><w:r><w:t>clause 4</w:t></w:r></w:fldSimple></w:p>'
     assert lines_of(read(tmp_path, "a.docx", word(body))) == ["(∑_(i=1)^n x)/n", "clause 4"]
+
+
+def test_word_hidden_text_and_symbol_fonts(tmp_path):
+    def run(text, properties=""):
+        return f'<w:r><w:rPr>{properties}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+    body = run("þ", '<w:rFonts w:ascii="Wingdings"/>') + run("900", "<w:vanish/>") + run(" 5 ")
+    parts = read(tmp_path, "a.docx", word(f'<w:p>{body}<w:r><w:sym w:font="Symbol" w:char="F06D"/></w:r></w:p>'))
+    assert (lines_of(parts), left_out(parts)) == (["☒ 5 μ"], ["1 hidden passage"])
 
 
 def test_a_workbook_s_text_boxes_and_pictures(tmp_path):

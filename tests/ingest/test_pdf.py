@@ -5,7 +5,7 @@ import io
 import pytest
 
 from pinpack.ingest.formats import limits, ocr
-from pinpack.ingest.formats.documents.pdf_text import rejoin_words, words_of
+from pinpack.ingest.formats.documents.pdf_text import rejoin_words, spelling_of
 from pinpack.ingest.formats.protocol import Unreadable
 from tests.support.builders import put
 from tests.support.formats import drawn, left_out, lines_of, pdf_of, read
@@ -38,6 +38,10 @@ def test_columns_that_are_drawn_row_by_row_are_read_one_after_another(tmp_path, 
     [
         [["Delivery within the city", "Delivery to the islands"], ["Takes one working day.", "Takes a week at most."]],
         [["timeout of one request", "number of attempts made"], ["thirty seconds by default", "three unless changed"]],
+        [
+            ["Error", "disk quota exceeded here", "key expired. (code 17)", "refused by the proxy"],
+            ["Remedy", "remove the old snapshots.", "renew it with the tool.", "restart the gateway."],
+        ],
     ],
 )
 def test_a_table_keeps_its_rows(tmp_path, table):
@@ -56,11 +60,12 @@ def test_a_table_keeps_its_rows(tmp_path, table):
         ("example.org/re-\nlease", "example.org/re-lease"),
         ("pre-\nand post-tax", "pre- and post-tax"),
         ("re-sign, and re-\nsign", "re-sign, and re-sign"),
+        ("on us-\neast, re-\nsign", "on us-east, re-sign"),
         ("a list:\n-\nitem", "a list:\n-\nitem"),
     ],
 )
 def test_a_hyphen_goes_only_where_it_divided_a_word(text, rejoined):
-    assert rejoin_words(text, words_of(text)) == rejoined
+    assert rejoin_words(text, spelling_of(text)) == rejoined
 
 
 def test_notes_strokes_and_fields(tmp_path):
@@ -82,6 +87,15 @@ def test_notes_strokes_and_fields(tmp_path):
 def test_an_underline_and_a_chart_s_grid_strike_nothing_out(tmp_path):
     content = drawn("Total", 50, 700) + "50 698.5 m 75 698.5 l S 20 703.5 m 500 703.5 l S"
     assert lines_of(read(tmp_path, "a.pdf", pdf_of(content))) == ["Total"]
+
+
+def test_a_drop_cap_a_large_stroke_and_a_filled_box(tmp_path):
+    content = drawn("T", 50, 686, 36) + drawn("he fee rose in May", 72, 700)
+    content += drawn("$99", 50, 600, 40) + "50 610 67 4 re f "
+    content += "0 0 1 rg 50 500 10 10 re f 1 G 52 505 m 55 502 l 59 508 l S 0 g " + drawn("Done", 64, 501)
+    content += "1 0 0 rg 50 400 10 10 re f 0 g " + drawn("Sales", 64, 401)
+    text = "\n".join(lines_of(read(tmp_path, "a.pdf", pdf_of(content))))
+    assert text.endswith("he fee rose in May\n~~$99~~\n☒ Done\nSales")
 
 
 def test_a_pdf_of_too_many_pages_is_refused(tmp_path, monkeypatch):

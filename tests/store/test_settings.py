@@ -31,8 +31,9 @@ def test_only_the_settings_module_reads_a_variable_of_pinpack():
             # A name that is computed could be one of Pinpack's.
             if not isinstance(name, ast.Constant) or name.value.startswith("PINPACK_"):
                 readers.add(file)
-    # The other reads the variables that a command's options name, in Typer's place.
-    assert readers == {SETTINGS_FILE, PROJECT / "pinpack/cli/quick_options.py"}
+    # The others read the variables that a command's options name, in Typer's place, and those that pinpack.toml names.
+    others = {PROJECT / "pinpack/cli/quick_options.py", PROJECT / "pinpack/ingest/sources/secrets.py"}
+    assert readers == {SETTINGS_FILE, *others}
 
 
 def test_the_repr_shows_no_secret(monkeypatch):

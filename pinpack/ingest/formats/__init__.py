@@ -12,6 +12,8 @@ Shared by all formats:
 - `dates`: reads dates as documents and exports write them.
 - `sections`: turns a document's headings, paragraphs and tables into its record.
 - `markup`: superscripts, strokes, list labels, equations and page layout, written alike for every format.
+- `patterns`: patterns of file names.
+- `one_record`: joins the records of an attached or downloaded file into one.
 - `left_out`: counts what a reader leaves out of a file.
 
 The formats:

@@ -14,7 +14,9 @@ from pinpack.core.normal_forms import normalised
 from pinpack.core.records import Draft
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats import limits
+from pinpack.ingest.formats.patterns import compile_patterns
 from pinpack.ingest.formats.protocol import (
+    EXCLUDED,
     Failed,
     Part,
     Reader,
@@ -78,6 +80,7 @@ class _Total:
 
 
 def _read_zip(file: SourceFile, read_inside: ReadInside) -> Iterator[Part]:
+    excluded = compile_patterns(file.exclude)
     with limits.open_zip(file.path) as archive:
         _Total().add(archive, file.depth)
         members = {_path_of(member): member for member in archive.infolist() if not member.is_dir()}
@@ -85,6 +88,8 @@ def _read_zip(file: SourceFile, read_inside: ReadInside) -> Iterator[Part]:
             show_progress()
             if not _OWN_FILES_OF_TOOLS.isdisjoint(path.split("/")):
                 yield Skipped(path, "a tool's own file")
+            elif excluded.match_file(f"{file.name}/{path}"):
+                yield Skipped(path, EXCLUDED)
             elif SECRET_FILE.fullmatch(posixpath.basename(path)):
                 yield Skipped(path, "a file for secrets")
             else:

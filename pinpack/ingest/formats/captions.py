@@ -77,9 +77,16 @@ def _cues(captions: list[tuple[str, list[str]]]) -> Iterator[_Cue]:
 def _with_named_speakers(cues: list[_Cue]) -> list[_Cue]:
     """A few captions with a colon in them are only sentences. If most have one, it follows the speaker's name."""
     matches = [None if cue.speaker else _NAMED.fullmatch(cue.text) for cue in cues]
+    times_named = Counter(match[1] for match in matches if match)
+    matches = [match if match and (times_named[match[1]] > 1 or _is_name(match[1])) else None for match in matches]
     if 2 * sum(match is not None for match in matches) <= len(cues):
         return cues
     return [_Cue(cue.start, *match.groups()) if match else cue for cue, match in zip(cues, matches, strict=True)]
+
+
+def _is_name(text: str) -> bool:
+    words = text.split()
+    return 2 * sum(word[0].islower() for word in words) < len(words) or len(words) == 1
 
 
 def _turns(file: SourceFile, cues: list[_Cue]) -> Iterator[Part]:

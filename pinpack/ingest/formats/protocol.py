@@ -13,6 +13,7 @@ from pinpack.core.validation import MAX_TEXT_CHARS
 from pinpack.ingest.formats.decoding import decode, decode_as_declared, has_byte_order_mark, normalise
 
 ENCRYPTED = "it is encrypted; save a copy without the password"
+EXCLUDED = "left out by the include and exclude patterns"
 _HEAD_BYTES = 8192
 
 
@@ -97,7 +98,9 @@ class SourceFile:
     encoding: str | None = None
     """The encoding that the user gave, if any. `text` and `decode` apply it."""
     is_attachment: bool = False
-    """Whether the file came with a mail, and so becomes one record with that mail's readers."""
+    """Whether the file came with a mail or from a service, and so becomes one record with the readers of that."""
+    exclude: tuple[str, ...] = ()
+    """Patterns of the files that are to be left out of an archive."""
 
     @cached_property
     def suffix(self) -> str:

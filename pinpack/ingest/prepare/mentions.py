@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pinpack.core.links import CHANGES, DEFINITION, IS, KEY, MENTIONS, WHOLE, file_names
+from pinpack.core.links import (
+    CHANGES,
+    DEFINITION,
+    IS,
+    KEY,
+    MENTIONS,
+    WHOLE,
+    drive_file_name,
+    file_names,
+    slack_message_name,
+)
 from pinpack.core.records import Chunk, Draft, Link
 
 _SUFFIXES = (
@@ -23,6 +33,8 @@ _MAY_NAME = re.compile(r"\d|\.\w|@")
 # Standards are written like tickets. So are genes, such as IL-6; a tracker soon has longer numbers than those.
 _NO_TICKET = re.compile(r"(?:UTF|SHA|ISO|RFC|AES|RSA|TLS|GPT|COVID|UTC|GMT|HTTP|PEP|GPL|LGPL|CC)-.*|\w{2}-\d\d?")
 _ON_A_FORGE = re.compile(r"[^/]+/(.+?)/(?:-/)?(?:(?:pull|issues|merge_requests)/(\d+)|commit/([0-9a-f]{7,40}))")
+_IN_SLACK = re.compile(r"[\w.-]+\.slack\.com/archives/(\w+)/p(\d+)")
+_IN_DRIVE = re.compile(r"(?:docs|drive)\.google\.com/(?:[\w/.]*/d/|open\?id=)([\w-]+)")
 _HASH_CHARS = 7
 _MOST_LINKS = 500
 
@@ -97,10 +109,14 @@ def _names(found: re.Match[str]) -> Iterator[str]:
 
 
 def _names_of_url(url: str) -> Iterator[str]:
-    """Yield the URL's own name, and that of the ticket or commit which it shows."""
+    """Yield the URL's own name, and that of the ticket, commit, message or file which it shows."""
     yield _url_name(url)
-    on_a_forge = _ON_A_FORGE.match(url)
-    if on_a_forge:
+    in_slack, in_drive, on_a_forge = _IN_SLACK.match(url), _IN_DRIVE.match(url), _ON_A_FORGE.match(url)
+    if in_slack:
+        yield slack_message_name(*in_slack.groups())
+    elif in_drive:
+        yield drive_file_name(in_drive[1])
+    elif on_a_forge:
         repository, number, commit_hash = on_a_forge.groups()
         yield f"ticket:{repository}#{number}" if number else _short(f"commit:{commit_hash}")
     elif "/browse/" in url:  # Jira's address for a ticket.

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from pinpack.core.pack_delimiters import PACK_LEFT_OUT, PASTED_PACK
 from pinpack.core.records import Draft
 from pinpack.ingest.prepare.encoded_data import BASE64_LEFT_OUT, base64_runs
-from pinpack.ingest.prepare.secret_patterns import find_secrets
+from pinpack.ingest.prepare.secret_patterns import REDACTED, find_secrets
 
-REDACTED = "[redacted]"
 _FENCE = re.compile(r"```\w*\s*$")
 # How far before a pack the opening of a code fence is looked for.
 _FENCE_CHARS = 40
@@ -49,6 +48,16 @@ def without_base64(draft: Draft) -> tuple[Draft, int]:
         line_breaks = "\n" * draft.text.count("\n", start, end) if has_line_numbers else ""
         edits.append(_Edit(start, end, BASE64_LEFT_OUT + line_breaks))
     return _edit_draft(draft, edits), len(edits)
+
+
+def without_values(draft: Draft, secrets: Sequence[str]) -> Draft:
+    """Take out the very secrets that the draft was fetched with, which need not look like any pattern."""
+    for secret in secrets:
+        edits = [_Edit(*found.span(), REDACTED) for found in re.finditer(re.escape(secret), draft.text)]
+        draft = _edit_draft(draft, edits)
+        if secret in (draft.title or ""):
+            draft = replace(draft, title=(draft.title or "").replace(secret, REDACTED))
+    return draft
 
 
 def redacted(draft: Draft) -> tuple[Draft, int]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+REDACTED = "[redacted]"
 SECRET_FILE = re.compile(
     r"\.env(\.(?!example$|sample$|template$).*)?|.*\.(env|envrc|pem|key|p12|pfx|jks)|credentials"
     r"|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|pgpass|pypirc|npmrc|git-credentials)",

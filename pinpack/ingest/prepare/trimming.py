@@ -9,6 +9,7 @@ from pinpack.ingest.prepare.secret_patterns import find_secrets
 
 HEAD_CHARS = 1_500
 TAIL_CHARS = 500
+CUT_ENDING = " characters left out …]"
 _MIN_SAVED_CHARS = 100  # A cut that saves less is not worth its notice.
 _NAME_CHARS = 100  # The name that shows a value to be a secret stands within this distance.
 
@@ -49,7 +50,7 @@ def tool_text(text: str) -> str:
             head = start
         if start - _NAME_CHARS < tail < end:
             tail = end
-    return f"{text[:head].rstrip()}\n[… {tail - head:,} characters left out …]\n{text[tail:].lstrip()}"
+    return f"{text[:head].rstrip()}\n[… {tail - head:,}{CUT_ENDING}\n{text[tail:].lstrip()}"
 
 
 def _without_any_pack(text: str) -> str:

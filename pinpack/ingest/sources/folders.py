@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import stat
 import time
 from collections import defaultdict
@@ -11,14 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from pinpack.core.errors import InvalidInput
 from pinpack.core.times import from_micros
 from pinpack.ingest.formats.decoding import decode
+from pinpack.ingest.formats.patterns import compile_patterns
 from pinpack.ingest.formats.protocol import Unreadable
 from pinpack.ingest.formats.registry import read_file
 from pinpack.ingest.prepare.secret_patterns import SECRET_FILE
 from pinpack.ingest.sources.git import Commit, Repository
-from pinpack.ingest.sources.protocol import Content, Item, Omissions, Problem, Request
+from pinpack.ingest.sources.protocol import Content, Item, Listing, Omissions, Problem, Request
 from pinpack.ledger.db.sqlite import LEDGER_FILE
 from pinpack.ledger.sync.roots import is_within
 
@@ -59,7 +58,7 @@ class FolderSource:
         """The repositories that the listing came across. The history of each is a source of its own."""
         return list(self._walk.repositories.values())
 
-    def list_items(self) -> list[Item]:
+    def listings(self) -> list[Listing]:
         for root in self._roots:
             self._walk.add(root)
         items = []
@@ -67,7 +66,7 @@ class FolderSource:
             status = found.status
             stamp = f" {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
             items.append(Item(path, stamp, size=status.st_size, is_file=True))
-        return items
+        return [Listing(items, is_complete=True)]
 
     def fetch(self, requests: Sequence[Request]) -> Iterator[Content]:
         commits = self._last_commits(request.item.path for request in requests)
@@ -217,21 +216,6 @@ class _Walk:
 
     def _skip(self, path: str, reason: str) -> None:
         self._omissions.skipped.append(Problem(path, reason))
-
-
-def compile_patterns(lines: Iterable[str], *, strict: bool = False) -> "GitIgnoreSpec":
-    """Compile .gitignore lines. A line that makes no sense matches nothing, as in git, or is refused if `strict`."""
-    from pathspec import GitIgnoreSpec
-
-    spec = GitIgnoreSpec.from_lines([])
-    for line in lines:
-        try:
-            spec += GitIgnoreSpec.from_lines([line])
-        except (ValueError, re.error) as error:
-            if strict:
-                raise InvalidInput(f"{line!r} is not a pattern. Write it as in a .gitignore file.") from error
-            log.debug("A line of a .gitignore file is not a pattern, and matches nothing.")
-    return spec
 
 
 def _is_repository(folder: str) -> bool:

@@ -22,7 +22,7 @@ from pinpack.ingest.formats.decoding import decode, is_binary
 from pinpack.ingest.formats.protocol import Part, Skipped, Unreadable
 from pinpack.ingest.prepare.secret_patterns import SECRET_FILE, find_secrets
 from pinpack.ingest.sources.definitions import changed_names
-from pinpack.ingest.sources.protocol import Content, Item, Omissions, Problem, Request
+from pinpack.ingest.sources.protocol import Content, Item, Listing, Omissions, Problem, Request
 
 # Each commit begins with an empty field, which no path can be. Its hash, author, time and message follow, and then two
 # fields for each file: its modes and blobs, and its path.
@@ -229,7 +229,7 @@ class Repository:
             given.seek(0)
             try:
                 process = subprocess.Popen(
-                    command, stdin=given, stdout=subprocess.PIPE, stderr=errors, env=self._environment()
+                    command, stdin=given, stdout=subprocess.PIPE, stderr=errors, env=git_environment(self.root)
                 )
             except FileNotFoundError as error:
                 raise Unreadable("it is a git repository, and git is not installed") from error
@@ -240,13 +240,14 @@ class Repository:
                 errors.seek(0)
                 raise Unreadable(f"git {arguments[0]} failed: {one_line(decode(errors.read()))}")
 
-    def _environment(self) -> dict[str, str]:
-        """Inside a git hook, GIT_DIR and similar variables would point git at another repository."""
-        environment = {}
-        for name, value in os.environ.items():
-            if not name.startswith("GIT_") or name.startswith(("GIT_CONFIG", "GIT_EXEC_PATH")):
-                environment[name] = value
-        return environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_CEILING_DIRECTORIES": str(self.root.parent)}
+
+def git_environment(root: Path) -> dict[str, str]:
+    """Inside a git hook, GIT_DIR and similar variables would point git at another repository."""
+    environment = {}
+    for name, value in os.environ.items():
+        if not name.startswith("GIT_") or name.startswith(("GIT_CONFIG", "GIT_EXEC_PATH")):
+            environment[name] = value
+    return environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_CEILING_DIRECTORIES": str(root.parent)}
 
 
 def _time_of(raw_date: str) -> datetime:
@@ -330,13 +331,14 @@ class HistorySource:
         self._omissions = omissions
         self._stamp_prefix = digest(_LINKS_VERSION, settings).hex()
 
-    def list_items(self) -> list[Item]:
+    def listings(self) -> list[Listing]:
         path = self._repository.history_path
         try:
             head = self._repository.head
             if head:
                 # Deepening a shallow clone adds commits and keeps the head, so their number is compared too.
-                return [Item(path, self._stamp_prefix + head, size=0, records=self._repository.count_commits(head))]
+                item = Item(path, self._stamp_prefix + head, size=0, records=self._repository.count_commits(head))
+                return [Listing([item], is_complete=True)]
         except Unreadable as error:
             self._omissions.failed.append(Problem(path, str(error)))
         self._omissions.unlisted.append(path)

@@ -10,19 +10,20 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError
 
 from pinpack.core.errors import InvalidInput
 from pinpack.core.times import from_micros
-from pinpack.core.validation import one_line
+from pinpack.core.validation import check_name, one_line
 from pinpack.ingest.formats.mail.headers import mail_time
 from pinpack.ingest.formats.mail.message import check_size
 from pinpack.ingest.formats.protocol import Part, SourceFile, Unreadable
 from pinpack.ingest.formats.registry import read_inside
-from pinpack.ingest.sources.protocol import Content, Item, Omissions, Problem, Request
+from pinpack.ingest.sources.oauth import GOOGLE_TOKEN_URL, OAuthOptions, OAuthToken
+from pinpack.ingest.sources.protocol import Content, Context, Item, Listing, Request, SourceError, SourceType
 
 TIMEOUT_SECONDS = 60.0
 _BATCH_MAILS = 200
@@ -31,6 +32,14 @@ _BATCH_BYTES = 10_000_000
 _SEARCHED_MAILS = 50_000
 _PORTS = {"imap": 143, "imaps": 993}
 _FLAGS_OF_NO_FOLDER = {b"\\noselect", b"\\nonexistent"}
+# For each host: where its tokens come from, and the scope that a program asks for.
+_PROVIDERS = {
+    "imap.gmail.com": (GOOGLE_TOKEN_URL, "https://mail.google.com/"),
+    "outlook.office365.com": (
+        "https://login.microsoftonline.com/{tenant}/oauth2/v2.0/token",
+        "https://outlook.office365.com/.default",
+    ),
+}
 _GONE = "the server no longer has it under this UID; the next ingest catches up"
 
 log = logging.getLogger("pinpack")
@@ -45,6 +54,24 @@ class Account:
     password: str = field(repr=False)
     folder: str
     """A folder's name, or `*` for all."""
+    password_variable: str = "PINPACK_IMAP_PASSWORD"
+    token: OAuthToken | None = None
+    """It takes the place of the password."""
+
+
+@dataclass(frozen=True, slots=True)
+class ImapOptions:
+    url: str
+    password_env: str = ""
+    oauth: OAuthOptions | None = None
+
+    def __post_init__(self) -> None:
+        check_name(self.url, "url")
+        host = _account_at(self.url).host
+        if bool(self.password_env) == bool(self.oauth):
+            raise InvalidInput("Give either password_env or oauth.")
+        if self.oauth and not self.oauth.token_url and host not in _PROVIDERS:
+            raise InvalidInput(f"oauth needs token_url, for any host but {' and '.join(_PROVIDERS)}.")
 
 
 class Mail(NamedTuple):
@@ -53,9 +80,18 @@ class Mail(NamedTuple):
 
 
 def parse_url(url: str, password: str) -> Account:
-    """Check the URL and the password, without connecting. No error repeats the URL, since it may hold a secret."""
+    """Check the URL and the password, without connecting."""
+    account = _account_at(url)
+    if not password:
+        raise InvalidInput("IMAP needs a password. Set PINPACK_IMAP_PASSWORD to it, or to an app password.")
+    return replace(account, password=password)
+
+
+def _account_at(url: str) -> Account:
+    """No error repeats the URL, since it may hold a secret."""
     malformed = InvalidInput(
-        "An IMAP URL has the form imaps://user@host[:port]/Folder, and the password goes in PINPACK_IMAP_PASSWORD."
+        "An IMAP URL has the form imaps://user@host[:port]/Folder. "
+        "The password goes in PINPACK_IMAP_PASSWORD, or in the variable that password_env names."
     )
     try:
         parts = urlsplit(url, allow_fragments=False)
@@ -64,14 +100,12 @@ def parse_url(url: str, password: str) -> Account:
         raise malformed from None
     if parts.password is not None or parts.query or not parts.username or not parts.hostname:
         raise malformed
-    if not password:
-        raise InvalidInput("IMAP needs a password. Set PINPACK_IMAP_PASSWORD to it, or to an app password.")
     return Account(
         host=parts.hostname,
         port=port,
         is_tls=parts.scheme == "imaps",
         user=unquote(parts.username),
-        password=password,
+        password="",
         folder=unquote(parts.path).strip("/") or "INBOX",
     )
 
@@ -79,35 +113,44 @@ def parse_url(url: str, password: str) -> Account:
 class ImapSource:
     """One item for each mail. The mail under one name never changes, so every stamp is empty."""
 
-    def __init__(self, url: str, password: str, stored_path: str, omissions: Omissions) -> None:
-        self._url = url
-        self._stored_path = stored_path
-        self._omissions = omissions
-        self._mailbox = Mailbox(parse_url(url, password))
+    def __init__(self, account: Account, root: str, *, has_names: bool = False) -> None:
+        """With `has_names`, the include and exclude patterns choose among the folders."""
+        self._root = root
+        self._has_names = has_names
+        self._mailbox = Mailbox(account)
 
-    def list_items(self) -> list[Item]:
+    def listings(self) -> list[Listing]:
         try:
             self._mailbox.connect()
-            return [Item(f"{self._stored_path}/{name}", stamp="", size=1) for name in self._mailbox.listing()]
+            names = list(self._mailbox.listing())
         except Unreadable as error:
-            self._note_failure(error)
-            return []
+            raise SourceError(str(error)) from None
+        items = [Item(f"{self._root}/{name}", stamp="", name=name if self._has_names else None) for name in names]
+        return [Listing(items, is_complete=True)]
 
     def fetch(self, requests: Sequence[Request]) -> Iterator[Content]:
-        by_name = {request.item.path.removeprefix(f"{self._stored_path}/"): request for request in requests}
+        by_name = {request.item.path.removeprefix(f"{self._root}/"): request for request in requests}
         try:
             for name, mail in self._mailbox.fetch(list(by_name)):
                 request = by_name[name]
                 yield Content(request, _read_mail(request.file, mail))
         except Unreadable as error:
-            self._note_failure(error)
+            raise SourceError(str(error)) from None
 
     def close(self) -> None:
         self._mailbox.close()
 
-    def _note_failure(self, error: Unreadable) -> None:
-        self._omissions.failed.append(Problem(self._url, str(error)))
-        self._omissions.unlisted.append(self._stored_path)
+
+def _open(options: ImapOptions, context: Context) -> ImapSource:
+    account = _account_at(options.url)
+    if options.oauth:
+        token_url, scope = _PROVIDERS.get(account.host, ("", ""))
+        token = OAuthToken(options.oauth, context, token_url.format(tenant=quote(options.oauth.tenant, safe="")), scope)
+        account = replace(account, token=token)
+    else:
+        password = context.secrets.from_variable(options.password_env)
+        account = replace(account, password=password, password_variable=options.password_env)
+    return ImapSource(account, context.root, has_names=True)
 
 
 def _read_mail(file: SourceFile, mail: Mail | Unreadable) -> Iterator[Part]:
@@ -180,9 +223,13 @@ class Mailbox:
                 raise Unreadable(f"{self._account.host} offers no STARTTLS, so the password wasn't sent; use imaps://")
 
     def _log_in(self) -> None:
-        user, password = self._account.user, self._account.password
+        user, password, token = self._account.user, self._account.password, self._account.token
+        if token:
+            with self._explain_failure(f"logging in as {user} with OAuth"):
+                self._client.oauth2_login(user, token.value())
+            return
         both = user + password
-        with self._explain_failure(f"logging in as {user} with PINPACK_IMAP_PASSWORD"):
+        with self._explain_failure(f"logging in as {user} with {self._account.password_variable}"):
             if self._client.has_capability("AUTH=PLAIN"):
                 self._client.plain_login(user, password)
             elif both.isascii() and both.isprintable():
@@ -263,7 +310,8 @@ class Mailbox:
             elif isinstance(error, ssl.SSLCertVerificationError):
                 cause = f"its certificate isn't trusted ({error.verify_message}); name a private CA in SSL_CERT_FILE"
             else:
-                cause = one_line(str(error).replace(self._account.password, "***"))
+                password = self._account.password
+                cause = one_line(str(error).replace(password, "***") if password else str(error))
             raise Unreadable(f"{doing} failed at {self._account.host}:{self._account.port}: {cause}") from None
         self._is_answering = True
 
@@ -275,3 +323,6 @@ def _is_loopback(address: str) -> bool:
 def _quote(text: str) -> str:
     escaped = re.sub(r'["\\]', r"\\\g<0>", text)
     return f'"{escaped}"'
+
+
+SOURCE_TYPE = SourceType("imap", ImapOptions, _open, root=lambda options: options.url.rstrip("/"))

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -9,13 +10,14 @@ from urllib.parse import unquote
 from pinpack.core.errors import InvalidInput, NotFound
 from pinpack.core.settings import Settings
 from pinpack.core.validation import check_name, encodable, one_line
-from pinpack.ingest.sources.protocol import Omissions, Source
+from pinpack.ingest.sources.protocol import Source
 
 log = logging.getLogger("pinpack")
 
 _SERVER_POLL_SECONDS = 60
 # One URL may begin another without holding its items. This ending keeps their stored paths apart.
 _URL_END = "#"
+_STORED_URL = re.compile(rf"[^/]+://.*{_URL_END}(/|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +28,8 @@ class LocalPath:
         """Return the real path, or raise if it can't be ingested."""
         real = os.path.realpath(os.path.expanduser(self.path))
         if not os.path.exists(real):
-            raise NotFound(f"{self.path} does not exist. Check the path; nothing was ingested.")
+            advice = "Name a service or a git URL in pinpack.toml" if "://" in self.path else "Check the path"
+            raise NotFound(f"{self.path} does not exist. {advice}; nothing was ingested.")
         if storable(real) != real:
             raise InvalidInput(f"The path {storable(real)} is not valid UTF-8. Rename it, or ingest its parent.")
         return real
@@ -55,19 +58,13 @@ class LocalPath:
 
 
 @dataclass(frozen=True, slots=True)
-class ImapUrl:
-    """Has the methods of `LocalPath`. It imports the IMAP client late, since most ingests need none."""
+class ServiceUrl:
+    """Has the methods of `LocalPath`."""
 
     path: str
 
     def resolve(self, settings: Settings) -> str:
-        from pinpack.ingest.sources.imap import parse_url
-
-        credentials = self.path.partition("://")[2].rpartition("@")[0]
-        if ":" in credentials:
-            raise InvalidInput("The URL holds a password, which would be stored. Set PINPACK_IMAP_PASSWORD instead.")
-        parse_url(self.path, settings.imap_password)
-        return check_name(self.path.rstrip("/"), "The URL")
+        raise InvalidInput(f"{self.path} is a source of pinpack.toml. Run `pinpack sync`.")
 
     def stored_path(self) -> str:
         return self.path + _URL_END
@@ -80,26 +77,35 @@ class ImapUrl:
         return without_scheme.removesuffix(_URL_END).removesuffix("/*")
 
     def exists(self) -> bool:
-        """Only a listing can tell that a server's mail is gone."""
+        """Only a listing can tell that a server's item is gone."""
         return True
 
     def poll(self) -> object:
         return time.monotonic() // _SERVER_POLL_SECONDS
 
-    def source(self, settings: Settings, omissions: Omissions) -> Source:
-        from pinpack.ingest.sources.imap import ImapSource
 
-        return ImapSource(self.path, settings.imap_password, self.stored_path(), omissions)
+class ImapUrl(ServiceUrl):
+    """The one URL that `ingest` takes. It imports the IMAP client late, since most ingests need none."""
+
+    def resolve(self, settings: Settings) -> str:
+        from pinpack.ingest.sources.imap import parse_url
+
+        credentials = self.path.partition("://")[2].rpartition("@")[0]
+        if ":" in credentials:
+            raise InvalidInput("The URL holds a password, which would be stored. Set PINPACK_IMAP_PASSWORD instead.")
+        parse_url(self.path, settings.imap_password)
+        return check_name(self.path.rstrip("/"), "The URL")
+
+    def source(self, settings: Settings) -> Source:
+        from pinpack.ingest.sources.imap import ImapSource, parse_url
+
+        return ImapSource(parse_url(self.path, settings.imap_password), self.stored_path())
 
 
-_BY_SCHEME = {"imap": ImapUrl, "imaps": ImapUrl}
-
-
-def location_of(path: str) -> LocalPath | ImapUrl:
-    scheme, separator, _ = path.partition("://")
-    if separator and scheme in _BY_SCHEME:
-        return _BY_SCHEME[scheme](path)
-    return LocalPath(path)
+def location_of(path: str) -> LocalPath | ServiceUrl:
+    if path.startswith(("imap://", "imaps://")):
+        return ImapUrl(path)
+    return ServiceUrl(path) if _STORED_URL.match(path) else LocalPath(path)
 
 
 def storable(path: str) -> str:

@@ -6,7 +6,7 @@ A place is a path that was given to ingest, now or earlier. Places may lie insid
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 
 from pinpack.core.validation import one_line
 from pinpack.ingest.sources.locations import location_of, storable
@@ -49,18 +49,29 @@ class Places:
         relative_path = path[len(self.of(path).root) :].lstrip("/")
         return one_line(relative_path)
 
-    def key_of(self, path: str) -> str:
-        """Return `<source>/<relative path>`. If another folder's file has that key, add this folder's name."""
+    def key_of(self, path: str, own_name: str | None = None) -> str:
+        """Return `<source>/<relative path>`. If another folder's file has that key, add this folder's name.
+
+        An item that has its `own_name` has that in place of its path, and adds its id if the name is taken.
+        """
         place = self.of(path)
-        name = self.name_of(path)
+        name = one_line(own_name) if own_name else self.name_of(path)
         stored_path = storable(path)
         plain_key = f"{place.source}/{name}"
         if self._paths_by_key.get(plain_key) == stored_path:
             return plain_key
-        keys = _possible_keys(place, name)
+        keys = chain(
+            [plain_key, f"{plain_key} ({self.name_of(path)})"] if own_name else [], _possible_keys(place, name)
+        )
         key = next(key for key in keys if self._is_available(key, stored_path, place))
         self._claim(key, stored_path)
         return key
+
+    def forget(self, files: Iterable[KnownFile]) -> None:
+        """Free the keys of files that are gone."""
+        for file in files:
+            if self._paths_by_key.get(file.key) == file.path:
+                del self._paths_by_key[file.key]
 
     def _is_available(self, key: str, stored_path: str, place: Place) -> bool:
         """Whether the key is free, or is this file's, or is that of a file which was in another place and is gone."""

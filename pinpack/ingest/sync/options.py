@@ -8,8 +8,9 @@ from pinpack.core.errors import InvalidInput
 from pinpack.core.settings import Settings
 from pinpack.core.validation import check_members, check_name
 from pinpack.ingest.formats.decoding import check_encoding
-from pinpack.ingest.sources.folders import compile_patterns
+from pinpack.ingest.formats.patterns import compile_patterns
 from pinpack.ingest.sources.locations import location_of
+from pinpack.ingest.sync.people import NOBODY, People
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,10 @@ class Options:
     participants_read: bool | None = None
     redact: bool = True
     encoding: str | None = None
+    people: People = NOBODY
+    retires_excluded: bool = False
+    """The patterns say what the source holds, and not only what this run reads."""
+    follows_permissions: bool = True
 
 
 def check_options(

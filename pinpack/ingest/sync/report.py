@@ -23,3 +23,5 @@ class Report:
     """Secrets taken out of what this run read."""
     skipped: list[Problem] = field(default_factory=list)
     failed: list[Problem] = field(default_factory=list)
+    error: str | None = None
+    """Why a source didn't come to its end. It is among `failed` too."""

@@ -11,8 +11,11 @@ from pinpack.core.validation import checked_draft
 from pinpack.ingest.formats.left_out import BASE64, LeftOut
 from pinpack.ingest.formats.protocol import Failed, Part, Skipped, Unsettled, Unsupported, reason_of
 from pinpack.ingest.prepare.adr import as_decision_record
-from pinpack.ingest.prepare.redact import redacted, without_base64, without_pasted_packs
+from pinpack.ingest.prepare.redact import redacted, without_base64, without_pasted_packs, without_values
 from pinpack.ingest.sources.protocol import Content
+from pinpack.ingest.sources.secrets import Secrets
+from pinpack.ingest.sync import stamps
+from pinpack.ingest.sync.options import Options
 from pinpack.ingest.sync.report import Problem, Report
 from pinpack.ledger.sync.protocol import FileFinished, FileRecord, KnownFile, SyncState
 
@@ -32,12 +35,16 @@ class _Pass:
     id: str
     """Tells the keys that this pass has met from those of earlier passes. A settled item's stamp serves as that."""
     records: int
+    label: str
     is_settled: bool = True
     has_text: bool = False
     failures: list[str] = field(default_factory=list)
     """These keep the item's old records in place, and make the next ingest try again."""
     permanent_failures: list[str] = field(default_factory=list)
     omitted: LeftOut = field(default_factory=LeftOut)
+
+    def problem(self, reason: str) -> Problem:
+        return Problem(self.path, f"{self.label}: {reason}" if self.label else reason)
 
     def unsettle(self) -> None:
         """The item may hold something else under the same stamp, so the stamp alone doesn't identify this pass."""
@@ -46,11 +53,20 @@ class _Pass:
             self.id = f"{self.id} {time.time_ns()}"
 
 
+def _stamp_after(this_pass: _Pass, *, is_final: bool) -> str:
+    stamp = this_pass.file.stamp
+    if is_final:
+        return stamps.failed_for_good(stamp) if this_pass.failures else stamp
+    is_done = this_pass.is_settled and this_pass.has_text and not this_pass.failures
+    return stamp if is_done else stamps.to_read_again(stamp)
+
+
 class Writer:
-    def __init__(self, state: SyncState, report: Report, *, redact: bool) -> None:
+    def __init__(self, state: SyncState, report: Report, options: Options, secrets: Secrets) -> None:
         self._state = state
         self._report = report
-        self._redact = redact
+        self._options = options
+        self._secrets = secrets
         self._first_seen: dict[str | None, tuple[int, datetime | None]] = {}
         self._batch: list[FileRecord | FileFinished] = []
         self._batch_chars = 0
@@ -60,17 +76,18 @@ class Writer:
     def write(self, content: Content, file: KnownFile, readers: tuple[str, ...] | None) -> None:
         """Read an item to its end. `file` is what the store is to remember of it if nothing fails."""
         path = content.request.item.path
-        this_pass = _Pass(path, file, readers, id=file.stamp, records=content.kept_records)
-        if not content.is_settled:
+        this_pass = _Pass(path, file, readers, id=file.stamp, records=content.kept_records, label=content.label)
+        if not content.is_settled or content.is_final:  # A service's item may be fetched again under one stamp.
             this_pass.unsettle()
         self._report.unchanged += content.kept_records
         skips_before = len(self._report.skipped)
+        is_read = True
         try:
             for part in content.parts:
                 self._take_part(part, this_pass)
         except Unsupported as error:
-            self._skip(path, str(error))
-            return
+            self._skip(this_pass, str(error))
+            is_read = False
         except PinpackError:
             raise
         except Exception as error:  # A format's crash fails this item, and not the ingest.
@@ -79,13 +96,16 @@ class Writer:
         for skipped in this_pass.omitted.parts():
             self._take_part(skipped, this_pass)
         if not this_pass.has_text and not this_pass.failures and len(self._report.skipped) == skips_before:
-            self._skip(path, "it holds no text")
+            self._skip(this_pass, "it holds no text")
         self._report_failures(this_pass)
-        is_final = this_pass.is_settled and this_pass.has_text and not this_pass.failures
-        is_whole = content.kept_records == 0 and not this_pass.failures
-        # A stamp with a wrong first character matches no other, and still tells which encoding was given.
-        file = replace(file, stamp=file.stamp if is_final else f"?{file.stamp[1:]}", records=this_pass.records)
-        self._queue(FileFinished(file, this_pass.id, is_whole))
+        if is_read or content.is_final:
+            is_whole = is_read and content.kept_records == 0 and not this_pass.failures
+            file = replace(file, stamp=_stamp_after(this_pass, is_final=content.is_final), records=this_pass.records)
+            self._queue(FileFinished(file, this_pass.id, is_whole))
+
+    def empty(self, file: KnownFile) -> None:
+        """Have all records of a file retired that is still there, and is now left out."""
+        self._queue(FileFinished(replace(file, stamp="", records=0), f"empty {time.time_ns()}", whole=True))
 
     def update_readers(self, file: KnownFile) -> None:
         """Give the records of a file that isn't read the readers that its place has now."""
@@ -104,13 +124,13 @@ class Writer:
             self._report.failed.append(Problem(refusal.path, refusal.reason))
             self.refused_paths.add(refusal.path)
         for copy in result.passed_over:
-            self._skip(copy.path, copy.reason)
+            self._report.skipped.append(Problem(copy.path, copy.reason))
 
     def _take_part(self, part: Part, this_pass: _Pass) -> None:
         if isinstance(part, Unsettled):
             this_pass.unsettle()
         elif isinstance(part, Skipped):
-            self._skip(this_pass.path, f"{part.part}: {part.reason}")
+            self._skip(this_pass, f"{part.part}: {part.reason}")
         elif isinstance(part, Failed):
             failures = this_pass.permanent_failures if part.for_good else this_pass.failures
             failures.append(f"{part.part}: {part.reason}")
@@ -124,7 +144,7 @@ class Writer:
             this_pass.failures.append(str(error))
             return
         if prepared is None:
-            self._skip(this_pass.path, "a pack from Pinpack, pasted back")
+            self._skip(this_pass, "a pack from Pinpack, pasted back")
             return
         # A log's line is a write, and is stored as a write would be.
         if prepared.mode == "mirror":
@@ -139,6 +159,8 @@ class Writer:
 
     def _prepare(self, draft: Draft, place_readers: tuple[str, ...] | None) -> Draft | None:
         """Return the draft as it is to be stored, or None if it is only a pasted pack."""
+        if draft.readers and draft.mode == "mirror":
+            draft = replace(draft, readers=self._options.people.readers(draft.readers))
         if draft.readers is None:
             draft = replace(draft, readers=place_readers)
         elif draft.mode == "mirror" and named_readers(place_readers) and PRIVATE not in draft.readers:
@@ -147,7 +169,8 @@ class Writer:
         if draft.key is None:
             raise InvalidInput("its reader gave a record without a key")
         prepared = without_pasted_packs(checked_draft(as_decision_record(draft)))
-        if prepared and self._redact:
+        prepared = prepared and without_values(prepared, self._secrets.values)
+        if prepared and self._options.redact:
             prepared, secrets = redacted(prepared)
             self._report.redacted += secrets
         return prepared
@@ -171,10 +194,10 @@ class Writer:
         if unlisted:
             reasons.append(f"and {unlisted:,} more failures")
         reasons += this_pass.permanent_failures[:_FAILURES_LISTED_PER_ITEM]
-        self._report.failed += [Problem(this_pass.path, reason) for reason in reasons]
+        self._report.failed += map(this_pass.problem, reasons)
 
-    def _skip(self, path: str, reason: str) -> None:
-        self._report.skipped.append(Problem(path, reason))
+    def _skip(self, this_pass: _Pass, reason: str) -> None:
+        self._report.skipped.append(this_pass.problem(reason))
 
     def _queue(self, step: FileRecord | FileFinished, chars: int = 0) -> None:
         self._batch.append(step)

@@ -234,6 +234,18 @@ MIGRATIONS = (
     CREATE TABLE spaces (id TEXT PRIMARY KEY, name TEXT UNIQUE, created BIGINT NOT NULL);
     CREATE TABLE key_spaces (hash BLOB PRIMARY KEY, space TEXT NOT NULL)
     """,
+    # sources: the sources of pinpack.toml. See `ledger/sync/source_states.py`.
+    #   state              `SourceState` as JSON.
+    # outages: the times in which packs warn of a source.
+    #   failing_since      When the first of its runs failed.
+    #   begins, ends       When the warning begins and ends. While the source fails, the end is beyond any time.
+    """
+    CREATE TABLE sources (name TEXT PRIMARY KEY, state TEXT NOT NULL);
+    CREATE TABLE outages (
+        source TEXT NOT NULL, failing_since BIGINT NOT NULL, begins BIGINT NOT NULL, ends BIGINT NOT NULL,
+        PRIMARY KEY (source, ends)
+    ) WITHOUT ROWID
+    """,
 )
 
 POSTING_TABLES = ("published", "postings", "tallies", "gates", "stale_points")

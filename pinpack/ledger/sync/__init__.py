@@ -33,4 +33,6 @@ the missing keys. Retiring comes last, so that a key which only moved to another
 - `retire`: retires the keys that are missing from their files, and restricts those that were not read again.
 - `tombstones`: remembers what compaction dropped.
 - `failures`: remembers what the latest ingest of each root could not read.
+- `permissions`: gives stored records the readers that their source now names.
+- `source_states`: how each source of pinpack.toml is, and where its last run stopped.
 """

@@ -1,8 +1,16 @@
 """A dry run: the calls of a real ingest, in transactions that are undone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from pinpack.ledger.sync.protocol import BatchResult, FileFinished, FileRecord, KnownFile, Rehearsed, SyncState
+from pinpack.ledger.sync.protocol import (
+    BatchResult,
+    FileFinished,
+    FileRecord,
+    KnownFile,
+    Rehearsed,
+    SourceState,
+    SyncState,
+)
 from pinpack.ledger.sync.roots import Place
 
 
@@ -15,6 +23,8 @@ class DryRun:
     def __init__(self, real: SyncState) -> None:
         self._real = real
         self._read_so_far = Rehearsed(held=[], done=[])
+        self._gone_so_far: list[str] = []
+        self._removed_so_far = 0
 
     def places(self) -> list[Place]:
         return self._real.places()
@@ -34,4 +44,22 @@ class DryRun:
     def release(
         self, roots: Sequence[str], gone: Sequence[str], distrusted: Sequence[str], rehearsed: Rehearsed | None = None
     ) -> int:
-        return self._real.release(roots, gone, distrusted, self._read_so_far)
+        self._gone_so_far += gone
+        earlier = self._removed_so_far
+        self._removed_so_far = self._real.release(roots, self._gone_so_far, distrusted, self._read_so_far)
+        return self._removed_so_far - earlier
+
+    def note_failures(self, roots: Sequence[str], failed: Sequence[tuple[str, str]], kept: Sequence[str]) -> None:
+        pass
+
+    def restrict(self, readers: Mapping[str, Sequence[str]], undo: bool = True) -> int:
+        return self._real.restrict(readers, undo)
+
+    def sources(self) -> list[SourceState]:
+        return self._real.sources()
+
+    def save_source(self, state: SourceState, warn_after_seconds: int) -> None:
+        pass
+
+    def drop_source(self, name: str) -> None:
+        pass

@@ -1,7 +1,7 @@
 """What the latest ingest of each root could not read."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,13 +20,17 @@ class Failure:
     time: datetime
 
 
-def replace_failures(transaction: Transaction, roots: Sequence[str], failed: Iterable[tuple[str, str]]) -> None:
+def replace_failures(
+    transaction: Transaction, roots: Sequence[str], failed: Iterable[tuple[str, str]], kept: Collection[str] = ()
+) -> None:
     """Replace what earlier ingests of `roots` left. `failed` has the path and the reason of each new failure."""
     if not roots:
         return
     known = transaction.execute("SELECT DISTINCT place, path FROM failures").fetchall()
     stale = [(place, path) for place, path in known if place in roots or any(is_within(path, root) for root in roots)]
-    transaction.executemany("DELETE FROM failures WHERE place = ? AND path = ?", stale)
+    transaction.executemany(
+        "DELETE FROM failures WHERE place = ? AND path = ?", [row for row in stale if row[1] not in kept]
+    )
 
     now_micros = times.to_micros(times.now())
     rows = []
@@ -53,6 +57,12 @@ def latest_failures(transaction: Transaction, limit: int) -> list[Failure]:
     sql = "SELECT place, path, reason, time FROM failures ORDER BY time DESC, path, reason LIMIT ?"
     rows = transaction.execute(sql, (limit,)).fetchall()
     return [Failure(place, path, reason, times.from_micros(time)) for place, path, reason, time in rows]
+
+
+def failures_of(transaction: Transaction, place: str) -> list[Failure]:
+    sql = "SELECT path, reason, time FROM failures WHERE place = ? ORDER BY path, reason"
+    rows = transaction.execute(sql, (place,)).fetchall()
+    return [Failure(place, path, reason, times.from_micros(time)) for path, reason, time in rows]
 
 
 def erase_failures(transaction: Transaction, erased: Sequence[Record], names: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from pinpack.ledger.db.protocol import Transaction, execute_in
+from pinpack.ledger.db.protocol import Transaction, execute_in, select_number
 from pinpack.ledger.rows import load_readers
 from pinpack.ledger.sync.protocol import FileFinished, Holding, KnownFile
 from pinpack.ledger.sync.roots import is_within
@@ -30,6 +30,8 @@ READERS_EDITED = b"readers"
 # The states are literals and not parameters, so that the database can use its partial index on missing rows.
 _IS_MISSING = f"reading = '{MISSING}'"
 _IS_PRESENT = f"reading NOT IN ('{MISSING}', '{FORMER}')"
+
+WITHIN = "(path = ? OR (path >= ? AND path < ?))"
 
 Readers = tuple[str, ...] | None
 
@@ -57,6 +59,16 @@ class Missing(NamedTuple):
 def known_files(transaction: Transaction) -> list[KnownFile]:
     rows = transaction.execute("SELECT path, key, stamp, records FROM files").fetchall()
     return [KnownFile(*row) for row in rows]
+
+
+def bounds_of(path: str) -> tuple[str, str, str]:
+    """The values for `WITHIN`. "0" is the character after the slash."""
+    return path, f"{path.rstrip('/')}/", f"{path.rstrip('/')}0"
+
+
+def records_under(transaction: Transaction, root: str) -> int:
+    sql = f"SELECT count(DISTINCT key) FROM holdings WHERE {WITHIN} AND {_IS_PRESENT}"
+    return select_number(transaction, sql, *bounds_of(root))
 
 
 def is_known(transaction: Transaction, path: str) -> bool:
@@ -148,9 +160,8 @@ def take_missing(transaction: Transaction, roots: Sequence[str], deleted_paths: 
 
 def reopen_former_keys(transaction: Transaction, root: str) -> None:
     """Make the keys that have left `root` missing again, so that the end of the ingest gives them its new readers."""
-    prefix = root.rstrip("/") + "/"
-    sql = f"UPDATE holdings SET reading = '{MISSING}' WHERE reading = ? AND (path = ? OR substr(path, 1, ?) = ?)"
-    transaction.execute(sql, (FORMER, root, len(prefix), prefix))
+    sql = f"UPDATE holdings SET reading = '{MISSING}' WHERE reading = ? AND {WITHIN}"
+    transaction.execute(sql, (FORMER, *bounds_of(root)))
 
 
 def copies_of(transaction: Transaction, key: str) -> list[Copy]:

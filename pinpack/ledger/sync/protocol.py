@@ -5,11 +5,13 @@ In all of them, the field `reading` is the id of a pass over a file. `pass_id` w
 frozen on the wire.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from datetime import datetime
+from typing import Any, Literal, Protocol
 
 from pinpack.core.records import Draft
+from pinpack.ledger.sync.failures import Failure
 from pinpack.ledger.sync.roots import Place
 
 Change = Literal["added", "updated", "unchanged", "passed over", "refused"]
@@ -92,6 +94,41 @@ class Rehearsed:
     done: list[FileFinished]
 
 
+@dataclass(frozen=True, slots=True)
+class SourceStatus:
+    """How a source is. A run succeeds if it comes to its end, even if some of its items fail."""
+
+    name: str
+    type: str
+    root: str
+    """The path or URL under which the store knows its items."""
+    last_attempt: datetime | None = None
+    last_success: datetime | None = None
+    failing_since: datetime | None = None
+    error: str | None = None
+    """Why the last run didn't come to its end."""
+    retry_at: datetime | None = None
+    """The service has asked not to be called before this."""
+    added: int = 0
+    updated: int = 0
+    removed: int = 0
+    skipped: int = 0
+    """These four count what the last run did."""
+    records: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class SourceState:
+    """What a run leaves for the next."""
+
+    status: SourceStatus
+    bookmark: dict[str, Any] = field(default_factory=dict)
+    settings_digest: str = ""
+    readers: tuple[str, ...] = ()
+    """Who may read the source as a whole, if it says so."""
+
+
 class SyncState(Protocol):
     """The store as an ingest sees it: a local ledger, a server, or a dry run on either."""
 
@@ -115,3 +152,17 @@ class SyncState(Protocol):
         The files in `distrusted` are read again by the next ingest, and late links take effect. With `rehearsed`, all
         of this is undone.
         """
+
+    def note_failures(self, roots: Sequence[str], failed: Sequence[tuple[str, str]], kept: Sequence[str]) -> None:
+        """Replace the failures under `roots`, except for those of the paths that are `kept`."""
+
+    def restrict(self, readers: Mapping[str, Sequence[str]], undo: bool = ...) -> int:
+        """Give the records at or below each path these readers, and count those that change."""
+
+    def sources(self) -> list[SourceState]:
+        """What the last run of each source of pinpack.toml left for the next."""
+
+    def save_source(self, state: SourceState, warn_after_seconds: int) -> None:
+        """Packs warn of the source once it has been failing for `warn_after_seconds`."""
+
+    def drop_source(self, name: str) -> None: ...

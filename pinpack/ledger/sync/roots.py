@@ -6,9 +6,12 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pinpack.ledger.db.protocol import Transaction
 from pinpack.ledger.rows import dump_readers, load_readers
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +30,15 @@ class Place:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def nearest_above(values_by_path: Mapping[str, T], path: str) -> T | None:
+    """The value of the path, or else of the nearest path above it that has one."""
+    while values_by_path and path:
+        if path in values_by_path:
+            return values_by_path[path]
+        path = path.rpartition("/")[0]
+    return None
 
 
 def places_around(places: Mapping[str, Place], path: str) -> Iterator[Place]:

@@ -1,6 +1,6 @@
 """The calls of an ingest, carried out on a ledger. `SyncState` says what each of them does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -13,8 +13,10 @@ from pinpack.ledger.ledger import Ledger
 from pinpack.ledger.sync import file_keys
 from pinpack.ledger.sync.duplicate_message_ids import with_distinct_key
 from pinpack.ledger.sync.event_logs import store_line
+from pinpack.ledger.sync.failures import replace_failures
 from pinpack.ledger.sync.late_links import publish_late_links
 from pinpack.ledger.sync.mirrors import store_mirror
+from pinpack.ledger.sync.permissions import give_readers, outdated_readers
 from pinpack.ledger.sync.protocol import (
     BatchResult,
     Change,
@@ -24,9 +26,13 @@ from pinpack.ledger.sync.protocol import (
     KnownFile,
     Refusal,
     Rehearsed,
+    SourceState,
 )
 from pinpack.ledger.sync.retire import restrict_unread_keys, retire_missing_keys
 from pinpack.ledger.sync.roots import Place, read_places, write_places
+from pinpack.ledger.sync.source_states import drop_source, save_source, source_states
+
+_BATCH_KEYS = 500  # Short transactions let other writers in.
 
 
 class LedgerSyncState:
@@ -84,6 +90,31 @@ class LedgerSyncState:
         # A dry run has undone its new versions, so a key whose line was only edited would look removed.
         updated = {holding.key for holding in undone.held if holding.is_news}
         return len(removed - updated)
+
+    def note_failures(self, roots: Sequence[str], failed: Sequence[tuple[str, str]], kept: Sequence[str]) -> None:
+        with self._ledger.database.write_transaction() as transaction:
+            replace_failures(transaction, roots, failed, set(kept))
+
+    def restrict(self, readers: Mapping[str, Sequence[str]], undo: bool = False) -> int:
+        with self._ledger.database.read_transaction() as transaction:
+            changes = outdated_readers(transaction, readers)
+        changed = 0
+        for start in range(0, len(changes), _BATCH_KEYS):
+            with self._appending(undo) as appender:
+                changed += sum(give_readers(appender, change) for change in changes[start : start + _BATCH_KEYS])
+        return changed
+
+    def sources(self) -> list[SourceState]:
+        with self._ledger.database.read_transaction() as transaction:
+            return source_states(transaction)
+
+    def save_source(self, state: SourceState, warn_after_seconds: int) -> None:
+        with self._ledger.database.write_transaction() as transaction:
+            save_source(transaction, state, warn_after_seconds)
+
+    def drop_source(self, name: str) -> None:
+        with self._ledger.database.write_transaction() as transaction:
+            drop_source(transaction, name)
 
     @contextmanager
     def _appending(self, undo: bool) -> Iterator[Appender]:

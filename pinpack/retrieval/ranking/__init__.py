@@ -6,6 +6,7 @@
 - `code_search`: the searches for definitions, calls, file names and stack frames.
 - `topic`: whether the store has anything on the query, and which of its words it lacks.
 - `days`: how near a record is to the days that a query names.
+- `series`: keeps the dates of recurring events to the queries that ask for their days.
 - `signals`: the candidates, and what is known of each.
 - `code_signals`: the same for the files and commits of a repository.
 - `timeline`: the latest or first of something, and the end of a thread.

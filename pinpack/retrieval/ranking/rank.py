@@ -6,6 +6,7 @@ from pinpack.retrieval.ranking.legs import is_approximate
 from pinpack.retrieval.ranking.score import best_hits, score
 from pinpack.retrieval.ranking.search import Meaning, Words, gather
 from pinpack.retrieval.ranking.searcher import Searcher
+from pinpack.retrieval.ranking.series import asks_for_days, on_named_days, series_dates_among
 from pinpack.retrieval.ranking.topic import doubt_of
 from pinpack.retrieval.text.intent import VERSION, is_small_talk
 from pinpack.retrieval.text.parse_query import ParsedQuery
@@ -27,6 +28,8 @@ def rank(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meaning
         return Recall([], query.covered_seq, exact=exact, degraded=degraded)
     matches = gather(searcher, parsed, words, meaning)
     scored = score(searcher, parsed, matches, words.code)
+    dates = series_dates_among(view, scored.slots)
+    scored = on_named_days(view, parsed, scored, dates)
     names = (*VERSION.findall(parsed.question), *(parsed.code.names if parsed.code else ()))
     hits = best_hits(view, query, scored)
     doubt = doubt_of(searcher, parsed, words.coverage, matches.best_cosine, hits[0] if hits else None)
@@ -40,6 +43,7 @@ def rank(searcher: Searcher, parsed: ParsedQuery, words: Words, meaning: Meaning
         names=names,
         missing_words=doubt.missing_words,
         is_doubtful=doubt.is_doubtful,
+        has_stray_dates=bool(len(dates)) and not asks_for_days(query, parsed),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from pinpack.core.records import Draft
 from pinpack.ingest.formats import left_out
 from pinpack.ingest.formats.agents.messages import turns_of
 from pinpack.ingest.formats.agents.turns import Passage, Turn, drafts_of, opening_of
@@ -20,9 +21,11 @@ from pinpack.ingest.formats.json_files import (
     values_in,
 )
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile
+from pinpack.ingest.prepare.trimming import CUT_ENDING
 
 _REASONING_TYPES = ("thoughts", "reasoning_recap", "thinking")
-# ChatGPT marks where it cites a search result, in one of two ways. The marks mean nothing outside it.
+# ChatGPT marks the names of things, and where it cites a search result. The marks mean nothing outside it.
+_ENTITY = re.compile('\ue200entity\ue202\\["[^"]*",\\s*"([^"]*)"[^\ue201]*\ue201')
 _CITATION = re.compile("\ue200(?:file)?cite[^\ue201]{0,500}\ue201|【[^】]{0,100}†[^】]{0,100}】")
 
 
@@ -43,7 +46,9 @@ def _accepts(file: SourceFile) -> bool:
 
 def _read(file: SourceFile) -> Iterator[Part]:
     omitted = left_out.LeftOut()
-    yield from drafts_of(file, converted(items_of(values_in(file)), partial(_passage, file, omitted)))
+    for part in drafts_of(file, converted(items_of(values_in(file)), partial(_passage, file, omitted))):
+        omitted[left_out.LONG_OUTPUT] += isinstance(part, Draft) and part.kind == "event" and CUT_ENDING in part.text
+        yield part
     yield from omitted.parts()
 
 
@@ -102,7 +107,7 @@ def _chatgpt_text(content: Object, omitted: left_out.LeftOut) -> str:
     for part in content.get("parts") or [first_of(content, "text", "result") or ""]:
         texts.append(part if isinstance(part, str) else (part or {}).get("text") or "")  # What was spoken has a text.
         omitted[left_out.PICTURE] += name_in(part, "content_type") == "image_asset_pointer"
-    return _CITATION.sub("", "\n".join(filter(None, texts)))
+    return _CITATION.sub("", _ENTITY.sub(r"\1", "\n".join(filter(None, texts))))
 
 
 def _claude_turns(conversation: Object, omitted: left_out.LeftOut) -> Iterator[Turn]:

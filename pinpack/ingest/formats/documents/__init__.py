@@ -9,6 +9,7 @@
 - `html`: web pages, as HTML or MHTML.
 - `html_blocks`: turns a tree of HTML into text. Word, OpenDocument, mails and events come down to that too.
 - `html_controls`: a page's check boxes and fields, and Confluence's macros.
+- `html_lists`: the labels of a page's lists.
 - `markdown`: Markdown and its front matter.
 - `notebook`: Jupyter notebooks.
 - `odf_html`: turns OpenDocument's text into HTML.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pinpack.core.hashing import digest
 from pinpack.core.records import PRIVATE, Draft
+from pinpack.core.reserved_keys import series_date_key
 from pinpack.core.times import parse_local_time, parse_time
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats import left_out
@@ -131,13 +132,19 @@ def _read_events(file: SourceFile, components: list[re.Match[str]], owner: tuple
     omitted = left_out.LeftOut()
     for revision in newest.values():
         draft = replace(revision.draft, readers=_readers(revision, newest.get(revision.draft.thread), owner))
-        yield draft
-        if revision.dates:
-            omitted[left_out.DATE] += revision.dates.left_out
-            # A date that was changed has an event of its own.
-            yield from (
-                dated for dated in _dated_drafts(draft, revision.event, revision.dates) if dated.key not in newest
+        if not revision.dates:
+            yield draft
+            continue
+        omitted[left_out.DATE] += revision.dates.left_out
+        # A date that was changed has an event of its own.
+        usual = [start for start in revision.dates.starts if _changed_key(draft.key or "", start) not in newest]
+        first: Any = _date_value(revision.event, "DTSTART")
+        if _changed_key(draft.key or "", first) in newest:
+            draft = replace(
+                draft, text=draft.text.replace("\nRepeats: ", f"\nChanged or cancelled: {first:%Y-%m-%d}\nRepeats: ", 1)
             )
+        yield draft
+        yield from _dated_drafts(draft, revision.event, usual)
     yield from omitted.parts()
 
 
@@ -151,17 +158,18 @@ def _readers(revision: _Revision, series: _Revision | None, owner: tuple[str, ..
     return (PRIVATE, *sorted(addresses | set(owner)))
 
 
-def _dated_drafts(series: Draft, event: Any, dates: Dates) -> Iterator[Draft]:
+def _dated_drafts(series: Draft, event: Any, starts: list[date]) -> Iterator[Draft]:
     """A short record for each date after the first, which the series' own record stands for."""
     first: Any = _date_value(event, "DTSTART")
     length = _as_clock_time(_end(event, first), first) - first
     where = tidy(_text_value(event, "LOCATION"))
-    for start in dates.starts:
+    for start in starts:
         if start != first:
             lines = [series.text.partition("\n")[0], f"When: {_period_text(start, start + length)}"]
             text = "\n".join([*lines, f"Where: {where}"] if where else lines)
             time = parse_local_time(start, "DTSTART")
-            yield replace(series, text=text, key=_dated_key(series.key or "", start), time=time, url=None)
+            key = series_date_key(series.key or "", _instant(start))
+            yield replace(series, text=text, key=key, time=time, url=None)
 
 
 def _as_clock_time(end: date, start: date) -> Any:
@@ -170,8 +178,12 @@ def _as_clock_time(end: date, start: date) -> Any:
     return end if is_alike else start
 
 
-def _dated_key(series_key: str, start: date) -> str:
-    return f"{series_key}/{parse_time(start, 'RECURRENCE-ID'):%Y%m%dT%H%M%SZ}"
+def _changed_key(series_key: str, start: date) -> str:
+    return f"{series_key}/{_instant(start)}"
+
+
+def _instant(start: date) -> str:
+    return f"{parse_time(start, 'RECURRENCE-ID'):%Y%m%dT%H%M%SZ}"
 
 
 def _series_dates(event: Any) -> Dates | None:
@@ -213,7 +225,7 @@ def _draft(file: SourceFile, event: Any) -> Draft:
 
     uid = one_line(_text_value(event, "UID"))[:_MAX_UID_CHARS] or digest(summary, str(start)).hex()
     series_key = f"{file.key}#{uid}"
-    key = _dated_key(series_key, occurrence) if occurrence else series_key
+    key = _changed_key(series_key, occurrence) if occurrence else series_key
     moment = start or due or _date_value(event, "DTSTAMP")
     return replace(
         file.draft(text, "calendar"),

@@ -1,21 +1,18 @@
 """A tree of HTML as headings, paragraphs and tables. Word, OpenDocument, mails and events take this path too."""
 
 import re
-from dataclasses import dataclass
 from html import escape
 
-from pinpack.ingest.formats.documents.css import apply_style_sheets, declared, style_of
+from pinpack.ingest.formats.documents.css import apply_style_sheets, style_of
 from pinpack.ingest.formats.documents.html_controls import control_text, expand_confluence_macros
+from pinpack.ingest.formats.documents.html_lists import OpenLists
 from pinpack.ingest.formats.markup.equations import mathml_text
 from pinpack.ingest.formats.markup.inline import PLAIN, Run, marked_text
-from pinpack.ingest.formats.markup.list_labels import numeral, whole_number
+from pinpack.ingest.formats.markup.list_labels import whole_number
 from pinpack.ingest.formats.markup.xml_parts import Element
 from pinpack.ingest.formats.protocol import Unreadable
 from pinpack.ingest.formats.sections import Block, Heading, tidy, under_headings
 from pinpack.ingest.formats.tables.row_text import table_blocks
-
-OWN_LABELS = "data-own-labels"
-"""A list with this attribute has each item's label in the item's text."""
 
 _PAGE_END_OR_NUL = re.compile(r"</(body|html)\s*>|\x00", re.IGNORECASE)
 # Confluence keeps code in such sections, which HTML takes for comments.
@@ -33,8 +30,6 @@ _PARAGRAPH_TAGS = (
 _TABLE_PART_TAGS = {"tr", "td", "th", "caption"}
 # These elements stand on lines of their own.
 _LINE_TAGS = _TABLE_PART_TAGS | {"div", "br", "li", "dt", "dd", "figcaption", "summary", "address", "form", "main"}
-_NUMERALS = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A"}
-_NUMERALS |= {"lower-roman": "i", "upper-roman": "I", "decimal": "1", "decimal-leading-zero": "01"}
 _MAX_CELL_SPAN = 100
 
 
@@ -84,33 +79,6 @@ def is_hidden(element: Element) -> bool:
     return "hidden" in element.attrib or _DISPLAY_NONE.search(element.get("style", "")) is not None
 
 
-@dataclass(slots=True)
-class _List:
-    element: Element
-    next_number: int
-    step: int
-
-    def marker(self, item: Element) -> str:
-        if OWN_LABELS in self.element.attrib:
-            return ""
-        if self.element.tag == "ul":
-            return "- "
-        number = whole_number(item.get("value"), self.next_number)
-        self.next_number = number + self.step
-        return f"{numeral(number, _numeral_kind(item) or _numeral_kind(self.element))}. "
-
-
-def _begin_list(element: Element) -> _List:
-    if "reversed" in element.attrib:
-        return _List(element, whole_number(element.get("start"), len(element.findall("li"))), step=-1)
-    return _List(element, whole_number(element.get("start"), 1), step=1)
-
-
-def _numeral_kind(element: Element) -> str:
-    words = declared(element).get("list-style", "").split()
-    return next((_NUMERALS[word] for word in words if word in _NUMERALS), element.get("type") or "")
-
-
 class _BlockWriter:
     """Collects blocks while the elements of a tree are opened and closed in document order."""
 
@@ -119,7 +87,7 @@ class _BlockWriter:
         self._root = root
         self._line: list[Run] = []
         self._list_marker = ""
-        self._open_lists: list[_List] = []
+        self._open_lists = OpenLists()
         self._follows_empty_line = True
         self._has_lone_control = False
         """A check box waits for its label, even if that stands in an element which would begin a line."""
@@ -133,7 +101,7 @@ class _BlockWriter:
         tag = element.tag
         self._styles.append(style_of(element, self._styles[-1]))
         if tag in _LIST_TAGS:
-            self._open_lists.append(_begin_list(element))
+            self._open_lists.open(element)
         if _is_left_out(element):
             return False
         if tag in ("li", "br", *_TABLE_PART_TAGS):
@@ -153,7 +121,7 @@ class _BlockWriter:
             self._write(mathml_text(element))
             return False
         if tag == "li" and self._open_lists:
-            self._list_marker = "  " * (len(self._open_lists) - 1) + self._open_lists[-1].marker(element)
+            self._list_marker = self._open_lists.next_marker(element)
         elif tag == "img":
             self._write_image(element)
         self._write_control(element)
@@ -163,7 +131,7 @@ class _BlockWriter:
     def close(self, element: Element) -> None:
         self._styles.pop()
         if element.tag in _LIST_TAGS:
-            self._open_lists.pop()
+            self._open_lists.close()
         if not _is_left_out(element):
             self._break_at(element.tag)
         if element is not self._root:

@@ -17,6 +17,7 @@ _HTML_TAG_OF = {
     "ac:plain-text-body": "pre",
     "ac:rich-text-body": "div",
     "ac:layout-cell": "div",
+    "ac:adf-node": "div",
     "ac:task-list": "ul",
     "ac:task": "li",
     "ac:image": "img",
@@ -31,7 +32,8 @@ def control_text(element: Element) -> str:
     if element.tag == "input" and element.get("type", "text").lower() in _TYPED_INPUTS:
         return f" {element.get('value', '')} "
     if element.tag == "select":
-        return " {} ".format(", ".join(element.xpath(".//option[@selected]/text()")))
+        first = [] if "multiple" in element.attrib else element.xpath(".//option/text()")[:1]
+        return " {} ".format(", ".join(element.xpath(".//option[@selected]/text()") or first))
     if element.tag == "time" and not (element.text or len(element)):
         return str(element.get("datetime", ""))
     return ""

@@ -17,7 +17,7 @@ from pinpack.ingest.prepare.trimming import message_text, tool_text
 _START = re.compile(r'\{\s*"cells"\s*:\s*\[\s*\{.*"cell_type"', re.DOTALL)
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # A progress bar draws its line again after each carriage return.
-_OVERWRITTEN = re.compile(r"^.*\r(?!\n)", re.MULTILINE)
+_OVERWRITTEN = re.compile(r"^.*\r(?=[^\r\n])", re.MULTILINE)
 _NAME_OF_AN_OBJECT = re.compile(r"<[^\n]*>")
 
 
@@ -69,7 +69,8 @@ def _output_text(output: Object, omitted: left_out.LeftOut) -> str:
     forms = output.get("data") or {}
     omitted[left_out.PICTURE] += any(media_type.startswith("image/") for media_type in forms)
     plain = _joined(forms.get("text/plain") or output.get("text"))
-    if plain and not _NAME_OF_AN_OBJECT.fullmatch(plain.strip()):
+    only_names_the_rest = len(forms) > 1 and _NAME_OF_AN_OBJECT.fullmatch(plain.strip())
+    if plain and not only_names_the_rest:
         return plain
     written = _joined(first_of(forms, "text/markdown", "text/latex"))
     return written or html_text(parse_html(_joined(forms.get("text/html"))))

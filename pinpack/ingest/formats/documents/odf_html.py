@@ -6,9 +6,10 @@ from html import escape
 from typing import NamedTuple
 
 from pinpack.ingest.formats import left_out
-from pinpack.ingest.formats.documents.html_blocks import OWN_LABELS, parse_html
+from pinpack.ingest.formats.documents.html_blocks import parse_html
+from pinpack.ingest.formats.documents.html_lists import OWN_LABELS
 from pinpack.ingest.formats.markup.equations import mathml_text
-from pinpack.ingest.formats.markup.inline import PLAIN, Style, box_of_bullet, check_box, comment_line
+from pinpack.ingest.formats.markup.inline import PLAIN, Style, box_of_bullet, check_box, comment_line, from_symbol_font
 from pinpack.ingest.formats.markup.list_labels import Counters, numeral, whole_number
 from pinpack.ingest.formats.markup.odf_styles import OdfStyles
 from pinpack.ingest.formats.markup.xml_parts import Element, attribute, tag_of
@@ -59,6 +60,7 @@ class OdfConverter:
         if tag in _SPACES:
             return _SPACES[tag]
         style = self._styles.applied(attribute(element, "style-name"), outer)
+        self._omitted[left_out.HIDDEN] += style.is_hidden and not outer.is_hidden
         if tag in ("p", "h"):
             return self._paragraph(element, style, "")
         if tag == "list":
@@ -175,7 +177,7 @@ class OdfConverter:
 
 
 def _styled(text: str | None, style: Style) -> str:
-    html = escape(text or "")
+    html = "" if style.is_hidden else escape(from_symbol_font(text or "", style.font))
     if html and style.position in _POSITION_TAGS:
         html = f"<{_POSITION_TAGS[style.position]}>{html}</{_POSITION_TAGS[style.position]}>"
     return f"<s>{html}</s>" if html and style.is_struck else html

@@ -15,7 +15,7 @@ from pinpack.ingest.formats.documents.pdf_text import (
     line_text,
     page_lines,
     rejoin_words,
-    words_of,
+    spelling_of,
 )
 from pinpack.ingest.formats.markup.page_layout import in_reading_order
 from pinpack.ingest.formats.protocol import ENCRYPTED, Failed, Part, Reader, Skipped, SourceFile, Unreadable
@@ -87,9 +87,9 @@ def _load_form(document: Any) -> Iterator[Skipped]:
 
 
 def _sections(pages: dict[int, _Page]) -> Iterator[Section]:
-    known_words = words_of(" ".join(page.text for page in pages.values()))
+    spelling = spelling_of(" ".join(page.text for page in pages.values()))
     for number, page in pages.items():
-        text = rejoin_words(page.text, known_words)
+        text = rejoin_words(page.text, spelling)
         if text and page.is_scan:
             yield ocr.recognised_section(text, f"page {number}")
         elif text:

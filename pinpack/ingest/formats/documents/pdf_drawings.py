@@ -8,15 +8,21 @@ from typing import Any, NamedTuple
 from pinpack.ingest.formats.markup.inline import check_box
 from pinpack.ingest.formats.markup.page_layout import Glyph, Line, Rule, main_glyph
 
-_STRIKE_HEIGHTS = (0.15, 0.55)  # In font sizes.
+# These are in font sizes.
+_STRIKE_HEIGHTS = (0.15, 0.55)
+_THICKEST_STROKE = 0.25
+_SMALLEST_BOX = 0.55
 # The rest are in points.
-_THICKEST_RULE = 2.5
+_THICKEST_RULE = 10
 _BOX_SIDES = (6, 16)
 _LEAST_TICK = 3
 _SLACK = 1.5
+_LARGEST_DOT = 0.75  # As a share of its box.
 # A page with more small shapes than this shows a chart or a map.
 _MOST_SMALL_SHAPES = 500
-_POINTS_OF_A_SQUARE = (4, 5)
+_MOST_POINTS_OF_A_TICK = 3
+_PALE = 200  # Of 255, for each colour.
+_HALF_OPAQUE = 128
 
 
 class Shape(NamedTuple):
@@ -39,8 +45,10 @@ def page_shapes(page: Any) -> list[Shape]:
 
 
 def rules_among(shapes: list[Shape]) -> list[Rule]:
-    flat = [shape for shape in shapes if shape.top - shape.bottom <= _THICKEST_RULE < shape.right - shape.left]
-    rules = [Rule(shape.left, shape.right, (shape.top + shape.bottom) / 2) for shape in flat]
+    rules = []
+    for left, bottom, right, top, _ in shapes:
+        if top - bottom <= min(_THICKEST_RULE, (right - left) / 2):
+            rules.append(Rule(left, right, (top + bottom) / 2, top - bottom))
     return sorted(rules, key=lambda rule: rule.height)
 
 
@@ -56,25 +64,40 @@ def strike_out(lines: list[Line], rules: Sequence[Rule]) -> None:
             overhang = rule.right - rule.left - (crossed[-1].right - crossed[0].left) if crossed else 0
             # A fraction's bar is at the same height, and passes below one glyph and above another.
             is_through = any(low * glyph.size < rule.height - glyph.baseline < high * glyph.size for glyph in crossed)
-            if is_through and abs(overhang) < main.size:
+            if is_through and abs(overhang) < main.size and rule.thickness <= _THICKEST_STROKE * main.size:
                 for glyph in crossed:
                     glyph.is_struck = True
 
 
 def add_check_boxes(lines: list[Line], shapes: list[Shape]) -> None:
-    """An outlined square right before a word is a check box. It is ticked if something else is drawn in it."""
+    """A small square or circle right before a word may be a check box, which is drawn as several shapes."""
     small = [shape for shape in shapes if _LEAST_TICK < shape.top - shape.bottom <= _BOX_SIDES[1]]
     if len(small) > _MOST_SMALL_SHAPES:
         return
-    boxes = list(filter(_is_outlined_square, small))
-    marks = [shape for shape in small if not _is_square(shape)]
-    fills = [shape for shape in small if _is_square(shape) and shape not in boxes]
-    for box in boxes:
-        if any(map(box.holds, fills)):
-            continue  # It is a swatch too, which was filled and outlined in two steps.
-        is_ticked = any(map(box.holds, marks))
-        for line in lines:
-            _add_check_box(line, box, is_ticked=is_ticked)
+    outlines: list[Shape] = []
+    for shape in filter(_is_square, small):
+        if not any(outline.holds(shape) for outline in outlines):
+            outlines.append(shape)
+    for box in outlines:
+        is_ticked = _state_of(box, list(filter(box.holds, small)))
+        for line in lines if is_ticked is not None else ():
+            _add_check_box(line, box, is_ticked=bool(is_ticked))
+
+
+def _state_of(box: Shape, parts: list[Shape]) -> bool | None:
+    """Whether the box is ticked. None if it is a swatch in a chart's legend, or a bullet, which are only filled."""
+    from pypdfium2 import raw
+
+    def is_tick(part: Shape) -> bool:
+        is_dot = part.top - part.bottom < _LARGEST_DOT * (box.top - box.bottom)
+        return is_dot or raw.FPDFPath_CountSegments(part.path) <= _MOST_POINTS_OF_A_TICK
+
+    ticks = list(filter(is_tick, parts))
+    frames = [_paint_of(part) for part in parts if not is_tick(part)]
+    is_outlined = any(paint.is_stroked for paint in frames)
+    if ticks:
+        return True if is_outlined or any(_paint_of(tick).is_stroked for tick in ticks) else None
+    return False if is_outlined and not any(paint.is_coloured for paint in frames) else None
 
 
 def _add_check_box(line: Line, box: Shape, *, is_ticked: bool) -> None:
@@ -82,22 +105,30 @@ def _add_check_box(line: Line, box: Shape, *, is_ticked: bool) -> None:
         return
     following = (index for index, glyph in enumerate(line) if glyph.right > box.left + _SLACK and glyph.text.strip())
     index = next(following, None)
-    if index is not None and -_SLACK <= line[index].left - box.right <= line[index].size:
+    if (
+        index is not None
+        and box.top - box.bottom >= _SMALLEST_BOX * line[index].size
+        and -_SLACK <= line[index].left - box.right <= line[index].size
+    ):
         line.insert(index, Glyph(f" {check_box(is_ticked)} ", box.left, box.right, line[index].baseline, size=0))
 
 
 def _is_square(shape: Shape) -> bool:
-    from pypdfium2 import raw
-
     side = shape.top - shape.bottom
-    has_four_corners = raw.FPDFPath_CountSegments(shape.path) in _POINTS_OF_A_SQUARE
-    return has_four_corners and side >= _BOX_SIDES[0] and abs(shape.right - shape.left - side) < _SLACK
+    return side >= _BOX_SIDES[0] and abs(shape.right - shape.left - side) < _SLACK
 
 
-def _is_outlined_square(shape: Shape) -> bool:
-    """A filled one is a swatch in a chart's legend."""
+class _Paint(NamedTuple):
+    is_stroked: bool
+    is_coloured: bool
+
+
+def _paint_of(shape: Shape) -> _Paint:
     from pypdfium2 import raw
 
     fill_mode, is_stroked = ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(shape.path, fill_mode, is_stroked)
-    return _is_square(shape) and bool(is_stroked.value) and fill_mode.value == raw.FPDF_FILLMODE_NONE
+    *colour, opacity = channels = [ctypes.c_uint() for _ in "RGBA"]
+    raw.FPDFPageObj_GetFillColor(shape.path, *channels)
+    is_dark = opacity.value >= _HALF_OPAQUE and any(channel.value < _PALE for channel in colour)
+    return _Paint(bool(is_stroked.value), fill_mode.value != raw.FPDF_FILLMODE_NONE and is_dark)

@@ -5,10 +5,17 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from pinpack.core.tokens import count_tokens
-from pinpack.ingest.formats.markup.inline import Position, Run, Style, box_of_bullet, marked_text
+from pinpack.ingest.formats.markup.inline import (
+    Position,
+    Run,
+    Style,
+    from_symbol_font,
+    marked_text,
+    symbol_font,
+)
 from pinpack.ingest.formats.markup.page_layout import Glyph, Line, main_glyph, pieces_of
 from pinpack.ingest.formats.sections import tidy
 
@@ -16,11 +23,13 @@ from pinpack.ingest.formats.sections import tidy
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")
 # PDFium gives one of these characters for a hyphen at the end of a line, and no line break after it.
 _LINE_END_HYPHENS = ("\ufffe", "\x02")
+# These are Wingdings' boxes, even if another font has stood in for that one.
 _WINGDINGS_BOX = re.compile("[\uf0a8\uf0fd\uf0fe]")
 _DIVIDED_WORD = re.compile(r"(?<!\S)(\S*?)(\w+)-\n(\w+)(-?)")
 _WORD = re.compile(r"\w+(?:-\w+)*")
+_LONGEST_SYLLABLE_CHARS = 2
+_FONT_NAME_BYTES = 200
 _CONJUNCTIONS = {"and", "or", "und", "oder"}  # As in "pre- and post-tax".
-_LEAST_HALF_CHARS = 3
 # The rest are shares of the font's size.
 _LARGEST_SCRIPT = 0.86
 _LEAST_RISE = 0.2
@@ -61,6 +70,8 @@ def _drawn_lines(text_layer: Any) -> Iterator[Line]:
             text_object = ctypes.cast(raw.FPDFText_GetTextObject(handle, index), ctypes.c_void_p).value
             if text_object not in placements:
                 placements[text_object] = _baseline_and_size(handle, index)
+            if "\uf020" <= text <= "\uf0ff":
+                text = from_symbol_font(text, symbol_font(_font_name(handle, index)))
             raw.FPDFText_GetLooseCharBox(handle, index, box)
             line.append(
                 Glyph("-" if text in _LINE_END_HYPHENS else text, box.left, box.right, *placements[text_object])
@@ -69,6 +80,14 @@ def _drawn_lines(text_layer: Any) -> Iterator[Line]:
                 yield line
                 line = []
     yield line
+
+
+def _font_name(handle: Any, index: int) -> str:
+    from pypdfium2 import raw
+
+    name = ctypes.create_string_buffer(_FONT_NAME_BYTES)
+    raw.FPDFText_GetFontInfo(handle, index, name, _FONT_NAME_BYTES, None)
+    return name.value.decode("latin-1").rpartition("+")[2]  # A subset's name begins with six letters and a plus.
 
 
 def _baseline_and_size(handle: Any, index: int) -> tuple[float, float]:
@@ -102,7 +121,7 @@ def line_text(line: Line) -> str:
         runs.append(Run(" ", Style(piece[-1].is_struck)))
     # PDFium gives a character beyond 16 bits as two surrogates.
     text = marked_text(runs).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    text = _WINGDINGS_BOX.sub(lambda match: box_of_bullet(match[0], "Wingdings"), text)
+    text = _WINGDINGS_BOX.sub(lambda match: from_symbol_font(match[0], "Wingdings"), text)
     return tidy(_PRESENTATION_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text))
 
 
@@ -115,36 +134,53 @@ def _position(glyph: Glyph, main: Glyph) -> Position:
     return "lowered" if _LEAST_DROP < -rise < _MOST_SHIFT else "normal"
 
 
-def words_of(text: str) -> set[str]:
-    return set(_WORD.findall(text.lower()))
+class Spelling(NamedTuple):
+    """What a whole document shows of its own words."""
+
+    words: set[str]
+    divides_words: bool
+    """Whether its lines end in hyphens that are no part of a word. Most programs add none unless they are told to."""
 
 
-def rejoin_words(text: str, known_words: set[str]) -> str:
-    """Join what a hyphen divides at a line's end. `known_words` are those of the whole document."""
+def spelling_of(text: str) -> Spelling:
+    words = set(_WORD.findall(text.lower()))
+    halves = [(found[2].lower(), found[3]) for found in _DIVIDED_WORD.finditer(text)]
+    divides_words = any(
+        (before + after in words or _is_common_word(before + after))
+        and not (_is_common_word(before) and _is_common_word(after))
+        for before, after in halves
+        if (before + after).isalpha() and len(before) > 1
+    )
+    return Spelling(words, divides_words)
+
+
+def rejoin_words(text: str, spelling: Spelling) -> str:
+    """Join what a hyphen divides at a line's end."""
 
     def rejoined(found: re.Match[str]) -> str:
         lead, before, after, next_hyphen = found.groups()
-        if after in _CONJUNCTIONS and not next_hyphen and f"{before}{after}".lower() not in known_words:
+        if after in _CONJUNCTIONS and not next_hyphen and f"{before}{after}".lower() not in spelling.words:
             return f"{lead}{before}- {after}"
         is_in_compound = bool(next_hyphen) or re.search(r"[-/@_.]", lead) is not None
-        hyphen = "" if _is_one_word(before, after, known_words, is_in_compound=is_in_compound) else "-"
+        hyphen = "" if _is_one_word(before, after, spelling, is_in_compound=is_in_compound) else "-"
         return f"{lead}{before}{hyphen}{after}{next_hyphen}"
 
     return _DIVIDED_WORD.sub(rejoined, text)
 
 
-def _is_one_word(before: str, after: str, known_words: set[str], *, is_in_compound: bool) -> bool:
+def _is_one_word(before: str, after: str, spelling: Spelling, *, is_in_compound: bool) -> bool:
     """Whether the hyphen was only added to divide a word. In doubt it stays, since the page does show it."""
     joined = before + after
-    if not joined.isalpha() or f"{before}-{after}".lower() in known_words:
+    if not joined.isalpha() or f"{before}-{after}".lower() in spelling.words:
         return False
-    if joined.lower() in known_words:
+    if joined.lower() in spelling.words:
         return True
-    if is_in_compound or len(before) == 1 or not joined[1:].islower():
+    if not spelling.divides_words or is_in_compound or len(before) == 1 or not joined[1:].islower():
         return False
-    return _is_common_word(joined) or not (_is_common_word(before) and _is_common_word(after))
+    are_two_words = all(len(half) > _LONGEST_SYLLABLE_CHARS and _is_common_word(half) for half in (before, after))
+    return _is_common_word(joined) or not are_two_words
 
 
 def _is_common_word(word: str) -> bool:
     """The tokenizer's vocabulary serves as a dictionary of many languages."""
-    return len(word) >= _LEAST_HALF_CHARS and count_tokens(f" {word.lower()}") == 1
+    return count_tokens(f" {word.lower()}") == 1

@@ -3,9 +3,19 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product, starmap
 
 from pinpack.ingest.formats import left_out
-from pinpack.ingest.formats.markup.inline import PLAIN, Position, Run, Style, check_box, marked_text, position_of
+from pinpack.ingest.formats.markup.inline import (
+    PLAIN,
+    Position,
+    Run,
+    Style,
+    check_box,
+    marked_text,
+    position_of,
+    symbol_font,
+)
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile
 from pinpack.ingest.formats.sections import Block, Heading, document_drafts, tidy, under_headings
 from pinpack.ingest.formats.sniffing import damaged, opening, require_text
@@ -15,8 +25,10 @@ from pinpack.ingest.formats.text import TEXT
 _TOKEN = re.compile(r"(?:\\\*\s*)?\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|\\.|[{}]", re.DOTALL)
 # Characters for private use carry the styles and the structure through striprtf. None is a style that is not shown.
 _POSITIONS: tuple[Position, ...] = ("normal", "raised", "lowered")
-_STYLES = [None, *(Style(is_struck, position) for is_struck in (False, True) for position in _POSITIONS)]
-_MARK_OF = {style: chr(0xF0010 + index) for index, style in enumerate(_STYLES)}
+_FONTS = ("", "Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
+_STYLES = [None, *starmap(Style, product((False, True), _POSITIONS, _FONTS))]
+_FONT_ENTRY = re.compile(r"\{\\f(\d+)(?:\\[a-z]+\d* ?|\{[^{}]*\})*+([^\\{};]+)")
+_MARK_OF = {style: chr(0xF0100 + index) for index, style in enumerate(_STYLES)}
 _STYLE_OF = {mark: style for style, mark in _MARK_OF.items()}
 _MARK = re.compile(f"([{''.join(_STYLE_OF)}])")
 _CELL_END = "\U000f0020"
@@ -41,7 +53,16 @@ _KEPT_GROUPS |= {f"{margin}{pages}": ("", "\\line ") for margin in ("header", "f
 _OMISSIONS = {"pict": left_out.PICTURE, "object": left_out.OBJECT}
 _OMISSIONS |= dict.fromkeys(("mnary", "mm", "macc", "mbar", "meqArr", "mlimLow", "mlimUpp"), left_out.FORMULA)
 # These hold a second copy of a picture or of a formula, or formatting that only defines a style.
-_SKIPPED_GROUPS = {"nonshppict", "mmathPict", "shprslt", "stylesheet", "listtable", "pnseclvl", "nonesttables"}
+_SKIPPED_GROUPS = {
+    "fonttbl",
+    "nonshppict",
+    "mmathPict",
+    "shprslt",
+    "stylesheet",
+    "listtable",
+    "pnseclvl",
+    "nonesttables",
+}
 _FIELD_SETTINGS = {"fftype", "ffres", "ffdefres"}
 _CHECK_BOX_FIELD = 1
 _DEFAULT_RESULT = 25
@@ -128,8 +149,11 @@ class _Marker:
         self._group = _Group()
         self._outer_groups: list[_Group] = []
         self._field: dict[str, int] = {}
+        self._choices: list[str] = []
+        self._fonts: dict[int, str] = {}
 
     def marked(self, source: str) -> str:
+        self._fonts = {int(number): symbol_font(name) for number, name in reversed(_FONT_ENTRY.findall(source))}
         return _TOKEN.sub(self._rewritten, source)
 
     def _rewritten(self, token: re.Match[str]) -> str:
@@ -141,6 +165,8 @@ class _Marker:
         elif text == "}" and self._outer_groups:
             self._group = self._outer_groups.pop()
             text = before.closing_text + text
+        elif token["word"] == "ffl":  # An entry of a drop-down list.
+            self._choices.append(token.string[token.end() : token.string.find("}", token.end())])
         elif token["word"] and not before.is_skipped:
             text = self._control_word(token["word"], int(token["number"] or 1), text)
         return text if self._group.mark == before.mark else text + self._group.mark
@@ -159,7 +185,9 @@ class _Marker:
         if word in _FIELD_SETTINGS:
             self._field[word] = number
         elif word == "fldrslt":
-            return text + self._take_check_box()
+            return text + self._take_field_value()
+        elif word == "f":
+            self._group = replace(group, style=group.style._replace(font=self._fonts.get(number, "")))
         elif word in ("cell", "outlinelevel") and not group.is_aside:
             structure = _CELL_END if word == "cell" else f"{_HEADING}{number}" if number in range(6) else ""
             return f"\\noop {_MARK_OF[PLAIN]}{structure}{group.mark}"
@@ -168,15 +196,21 @@ class _Marker:
         elif word in ("intbl", "pard"):
             self._group = replace(group, is_in_table=word == "intbl")
         else:
+            self._omitted[left_out.HIDDEN] += word == "v" and number != 0
             self._group = _restyled(group, word, number)
         return text
 
-    def _take_check_box(self) -> str:
-        field, self._field = self._field, {}
-        if field.get("fftype") != _CHECK_BOX_FIELD:
-            return ""
+    def _take_field_value(self) -> str:
+        field, choices = self._field, self._choices
+        self._field, self._choices = {}, []
         result = field.get("ffres", _DEFAULT_RESULT)
-        return check_box(bool(field.get("ffdefres") if result == _DEFAULT_RESULT else result))
+        if result == _DEFAULT_RESULT:
+            result = field.get("ffdefres", 0)
+        return (
+            check_box(bool(result))
+            if field.get("fftype") == _CHECK_BOX_FIELD
+            else "".join(choices[result : result + 1])
+        )
 
 
 def _restyled(group: _Group, word: str, number: int) -> _Group:

@@ -9,10 +9,21 @@ from collections.abc import Iterator
 from zipfile import ZipFile
 
 from pinpack.ingest.formats import left_out
-from pinpack.ingest.formats.documents.html_blocks import OWN_LABELS, html_blocks, parse_html
+from pinpack.ingest.formats.documents.html_blocks import html_blocks, parse_html
+from pinpack.ingest.formats.documents.html_lists import OWN_LABELS
 from pinpack.ingest.formats.documents.word_numbering import Numbering, WordStyles, value_at
 from pinpack.ingest.formats.markup.equations import office_math_text
-from pinpack.ingest.formats.markup.inline import PLAIN, Position, Run, Style, comment_line, marked_text, position_of
+from pinpack.ingest.formats.markup.inline import (
+    PLAIN,
+    Position,
+    Run,
+    Style,
+    comment_line,
+    from_symbol_font,
+    marked_text,
+    position_of,
+    symbol_font,
+)
 from pinpack.ingest.formats.markup.list_labels import whole_number
 from pinpack.ingest.formats.markup.xml_parts import (
     Element,
@@ -30,6 +41,7 @@ _HEADER_OR_FOOTER = re.compile(r"word/(header|footer)\d*\.xml")
 _NOTES = re.compile(r"word/(footnotes|endnotes)\.xml")
 _POSITIONS: dict[str | None, Position] = {"superscript": "raised", "subscript": "lowered", "baseline": "normal"}
 _ALIGNMENTS = {position: alignment for alignment, position in _POSITIONS.items()}
+_CHARACTER_CODE = re.compile(r"(?i)(00|f0)?[2-9a-f][0-9a-f]|[1-9a-c][0-9a-f]{3}")
 _OFF = ("0", "false", "off")
 # Text that is moved by fewer half points than this is only aligned with its neighbours.
 _LEAST_SHIFT = 4
@@ -98,7 +110,10 @@ class _Document:
             remove(equation)
         for choices in root.findall(".//{*}r/{*}fldChar/{*}ffData/{*}ddList"):
             next(choices.iterancestors("{*}r")).addprevious(_new_run(root, _chosen_entry(choices)))
-        for run in root.iter(_name(root, "r")):
+        for sign in root.iter("{*}sym"):
+            sign.tag = _name(root, "t")
+            sign.text = _sign_text(sign)
+        for run in list(root.iter(_name(root, "r"))):
             self._state_style(run)
         for paragraph in list(root.iter(_name(root, "p"))):
             self._add_label(paragraph)
@@ -110,6 +125,12 @@ class _Document:
         style = self._style(run)
         if style == PLAIN:
             return
+        if style.is_hidden:
+            self._omitted[left_out.HIDDEN] += run.find("{*}t") is not None
+            remove(run)
+            return
+        for text in run.iterfind("{*}t"):
+            text.text = from_symbol_font(text.text or "", style.font)
         for old in run.findall("{*}rPr"):
             run.remove(old)
         properties = run.makeelement(_name(run, "rPr"))
@@ -127,11 +148,15 @@ class _Document:
         ]
         stated: dict[str, str | None] = {}
         for holder in reversed(holders):
-            stated |= {tag_of(found): attribute(found, "val") for found in holder.iterfind("{*}rPr/*")}
+            stated |= {
+                tag_of(found): attribute(found, "val") or attribute(found, "ascii")
+                for found in holder.iterfind("{*}rPr/*")
+            }
         is_struck = any(stated.get(name, "off") not in _OFF for name in ("strike", "dstrike"))
         shift = whole_number(stated.get("position"), 0)
         moved = position_of(shift) if abs(shift) >= _LEAST_SHIFT else "normal"
-        return Style(is_struck, moved if moved != "normal" else _POSITIONS.get(stated.get("vertAlign"), "normal"))
+        position = moved if moved != "normal" else _POSITIONS.get(stated.get("vertAlign"), "normal")
+        return Style(is_struck, position, symbol_font(stated.get("rFonts")), stated.get("vanish", "off") not in _OFF)
 
     def _add_label(self, paragraph: Element) -> None:
         is_deleted = any(paragraph.find(f"{{*}}pPr/{{*}}rPr/{{*}}{name}") is not None for name in ("del", "moveFrom"))
@@ -169,6 +194,12 @@ def _new_run(sibling: Element, text: str) -> Element:
     run.append(sibling.makeelement(_name(sibling, "t")))
     run[0].text = text
     return run
+
+
+def _sign_text(sign: Element) -> str:
+    code = attribute(sign, "char") or ""
+    char = chr(int(code, 16)) if _CHARACTER_CODE.fullmatch(code) else ""
+    return from_symbol_font(char, symbol_font(attribute(sign, "font")))
 
 
 def _chosen_entry(choices: Element) -> str:

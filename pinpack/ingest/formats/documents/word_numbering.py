@@ -65,6 +65,8 @@ class Numbering:
             depth,
             lambda outer: whole_number(value_at(levels.get(outer), "start"), 0),
             None if restart is None else whole_number(restart, 1),
+            # A level may say after which outer one it begins again, counted from 1. After 0 it never does.
+            {inner for inner, level in levels.items() if whole_number(value_at(level, "lvlRestart"), inner) <= depth},
         )
         return _label(levels, depth, counters)
 

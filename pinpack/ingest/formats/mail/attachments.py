@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from pinpack.core.links import ATTACHED_TO
-from pinpack.core.records import PRIVATE, Draft, Link, Span
+from pinpack.core.records import Draft, Link
 from pinpack.ingest.formats import ocr
 from pinpack.ingest.formats.mail.body import Attachment
 from pinpack.ingest.formats.mail.signed import WRAPPERS
+from pinpack.ingest.formats.one_record import joined, unless_private
 from pinpack.ingest.formats.protocol import (
     Failed,
     Part,
@@ -44,12 +45,14 @@ def attachment_parts(
         except Exception as error:  # The mail and its other attachments go on.
             yield Failed(label, reason_of(error), for_good=True)
             continue
+        if mail.readers is None:
+            parts = [unless_private(part) for part in parts]
         for part in parts:
             if isinstance(part, Failed | Skipped):
                 yield within(label, part)
         drafts = [part for part in parts if isinstance(part, Draft) and part.text.strip()]
         if drafts:
-            text, spans = _joined(drafts)
+            text, spans = joined(drafts)
             title = f"{attachment.name}, attached to: {mail.title}" if mail.title else attachment.name
             links = (Link(ATTACHED_TO, f"mail:{mail_id}"),)
             yield replace(mail, text=text, key=key, kind="doc", title=title, spans=spans, links=links)
@@ -63,29 +66,4 @@ def _read(attachment: Attachment, key: str, file: SourceFile, read_inside: ReadI
         raise Unsupported
     if attachment.media_type in WRAPPERS or attachment.data.lstrip().startswith(b"-----BEGIN PGP MESSAGE-----"):
         raise Unreadable("it is encrypted with S/MIME or PGP; save a decrypted copy")
-    parts = read_inside(replace(file, is_attachment=True), attachment.name, key, attachment.data)
-    return parts if file.participants_read else [_unless_private(part) for part in parts]
-
-
-def _unless_private(part: Part) -> Part:
-    if isinstance(part, Draft) and PRIVATE in (part.readers or ()):
-        return Skipped("a private event", "all who may read the mail would see it; ingest with --participants-read")
-    return part
-
-
-def _joined(drafts: list[Draft]) -> tuple[str, tuple[Span, ...]]:
-    """Return one text and its spans for a file that would be many records on its own, such as a calendar."""
-    texts = []
-    spans = []
-    start = 0
-    for draft in drafts:
-        heading = ""
-        if draft.kind == "mail" or len(drafts) > 1:
-            shown = {"From": draft.author, "Date": draft.time, "Subject": draft.title}
-            heading = "".join(f"{name}: {value}\n" for name, value in shown.items() if value)
-        if heading or not draft.spans:
-            spans.append(Span(start))
-        spans += [replace(span, start=start + len(heading) + span.start, quoted=False) for span in draft.spans]
-        texts.append(heading + draft.text)
-        start += len(texts[-1]) + len("\n\n")
-    return "\n\n".join(texts), tuple(spans)
+    return read_inside(replace(file, is_attachment=True), attachment.name, key, attachment.data)

@@ -27,6 +27,8 @@ _FORMATTING = re.compile(
 _OPEN = "\U000f0000"
 _CLOSE = "\U000f0001"
 _QUOTE_TAG = re.compile(r"<(/?)blockquote\b[^<>]*>", re.IGNORECASE)
+_LINK = re.compile(r"[<(\[]?(?P<address>https?://[^\s<>()\[\]]+)")
+_LINK_TEXT_CHARS = 60
 _BLANK_LINES = re.compile(r"(\n>* ?)(?:\n>* ?)+(?=\n)")
 # A plain part below this length may be a stub. It is one if it points to the HTML, or the HTML is many times as long.
 _STUB_CHARS = 200
@@ -83,12 +85,26 @@ def _best_alternative(parts: list[Message]) -> str:
         return first
     other = next(texts, "")
     if len(MARK.findall(other)) > len(MARK.findall(first)):
-        return other
+        return _with_addresses(other, first)
     if len(first) >= _STUB_CHARS:
         return first
     points_away = re.search(r"html|browser", first, re.IGNORECASE) and "html" not in other.lower()
     is_far_shorter = len(other) > _STUB_RATIO * len(first) + _STUB_CHARS
     return other if other and (points_away or is_far_shorter) else first
+
+
+def _with_addresses(text: str, plain_text: str) -> str:
+    """HTML hides the addresses of its links, which the plain text spells out. Each goes after the words before it."""
+    lost = []
+    for link in _LINK.finditer(plain_text):
+        if link["address"] in text:
+            continue
+        words = " ".join(plain_text[max(0, link.start() - _LINK_TEXT_CHARS) : link.start()].split()[-2:])
+        if words and text.count(words) == 1:
+            text = text.replace(words, f"{words} <{link['address']}>")
+        else:
+            lost.append(link["address"])
+    return f"{text}\nLinks: {' '.join(dict.fromkeys(lost))}" if lost else text
 
 
 def _may_have_marks(part: Message) -> bool:

@@ -8,7 +8,7 @@ from email.message import Message
 
 from pinpack.core.hashing import digest
 from pinpack.core.links import FOLLOWS, IS, REPLIES_TO
-from pinpack.core.records import Draft, Link
+from pinpack.core.records import PRIVATE, Draft, Link
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats.decoding import decode, wide_encoding
 from pinpack.ingest.formats.mail import headers
@@ -29,6 +29,7 @@ _LONGEST_THREAD_CHARS = 100
 # Each linked ancestor costs a comparison of texts when the mail is stored.
 _LINKED_ANCESTORS = 6
 _HEADER_BLOCK = re.compile(r"(?:[!-9;-~]+:.*\n(?:[ \t].*\n)*)+")
+_PRIVATE_EVENT = re.compile(rb"^CLASS:(PRIVATE|CONFIDENTIAL)", re.IGNORECASE | re.MULTILINE)
 _TRANSPORT_HEADERS = {"message-id", "received", "return-path", "delivered-to", "mime-version"}
 # Gmail names its own labels in the account's language.
 _DISCARDED = {"spam", "trash", "bin", "papierkorb", "corbeille", "papelera", "cestino", "lixeira", "prullenbak"}
@@ -78,6 +79,9 @@ def mail_parts(message: Message, file: SourceFile, fallback_time: datetime, read
     if not own_id:
         own_id = digest(sender, headers.raw(message, "date"), subject, text).hex()
     ancestors = _ancestors(message, own_id)
+    readers = _participants(message) if file.participants_read else None
+    if any(_PRIVATE_EVENT.search(attachment.data) for attachment in attachments if attachment.name.endswith(".ics")):
+        readers = (PRIVATE, *_participants(message))  # The mail's subject and body repeat the invitation.
     mail = Draft(
         text=text,
         key=f"{file.source}/{own_id}",
@@ -88,7 +92,7 @@ def mail_parts(message: Message, file: SourceFile, fallback_time: datetime, read
         time=headers.sent_time(message) or fallback_time,
         title=subject or None,
         mode="mirror",
-        readers=_participants(message) if file.participants_read else None,
+        readers=readers,
         spans=tuple(quote_spans(text)),
         links=_links(own_id, ancestors),
     )

@@ -4,9 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 
 from pinpack.ingest.formats.markup.equations import office_math_text
-from pinpack.ingest.formats.markup.inline import PLAIN, Run, Style, box_of_bullet, marked_text, position_of
+from pinpack.ingest.formats.markup.inline import (
+    PLAIN,
+    Run,
+    Style,
+    box_of_bullet,
+    from_symbol_font,
+    marked_text,
+    position_of,
+    symbol_font,
+)
 from pinpack.ingest.formats.markup.list_labels import numeral, whole_number
-from pinpack.ingest.formats.markup.xml_parts import Element, tag_of
+from pinpack.ingest.formats.markup.xml_parts import Element, attribute, tag_of
 from pinpack.ingest.formats.sections import tidy
 
 _BULLET_TAGS = ("{*}buNone", "{*}buAutoNum", "{*}buChar", "{*}buBlip")
@@ -14,6 +23,7 @@ _BULLET_TAGS = ("{*}buNone", "{*}buAutoNum", "{*}buChar", "{*}buBlip")
 _SCHEME = re.compile(r"(alphaLc|alphaUc|romanLc|romanUc)?.*?(ParenBoth|ParenR|Plain)?")
 _NUMERALS = {"alphaLc": "aa", "alphaUc": "AA", "romanLc": "i", "romanUc": "I"}
 _PUNCTUATION = {"ParenBoth": "({})", "ParenR": "{})", "Plain": "{}"}
+_PRIVATE_USE = re.compile("([\uf020-\uf0ff]+)")
 _DEEPEST_LEVEL = 8
 
 
@@ -43,7 +53,11 @@ def _lines(paragraph: Element) -> Iterator[str]:
             yield marked_text(runs)
             runs = []
         elif tag in ("r", "fld"):
-            runs.append(Run(child.findtext("{*}t") or "", _style(child.find("{*}rPr"))))
+            # A sign from another font is a character for private use, and the run names that font apart.
+            sign_font = symbol_font(attribute(child.find("{*}rPr/{*}sym"), "typeface"))
+            pieces = _PRIVATE_USE.split(child.findtext("{*}t") or "")
+            pieces[1::2] = [from_symbol_font(signs, sign_font) for signs in pieces[1::2]]
+            runs.append(Run("".join(pieces), _style(child.find("{*}rPr"))))
         else:
             runs += [Run(office_math_text(equation)) for equation in child.iter("{*}oMath")]
     yield marked_text(runs)
@@ -53,7 +67,8 @@ def _style(properties: Element | None) -> Style:
     if properties is None:
         return PLAIN
     height = whole_number(properties.get("baseline", "").removesuffix("%"), 0)
-    return Style(properties.get("strike", "noStrike") != "noStrike", position_of(height))
+    font = symbol_font(attribute(properties.find("{*}latin"), "typeface"))
+    return Style(properties.get("strike", "noStrike") != "noStrike", position_of(height), font)
 
 
 def _bullet(paragraph_properties: list[Element]) -> Element | None:

@@ -29,7 +29,7 @@ def mathml_text(element: Element) -> str:
         return _INVISIBLE_OPERATORS.sub("", element.text or "").strip("\n\t")
     parts = [mathml_text(child) for child in element]
     if tag == "mfrac" and len(parts) == 2:
-        return _fraction(*parts)
+        return "; ".join(parts) if element.get("linethickness") in ("0", "0pt", "0px") else _fraction(*parts)
     if tag in _MATHML_SCRIPTS:
         return parts[0] + "".join(map(shifted, parts[1:], _MATHML_SCRIPTS[tag]))
     if tag == "msqrt":
@@ -58,6 +58,8 @@ def office_math_text(element: Element | None) -> str:
         given = attribute(element.find(f"{{*}}{tag}Pr/{{*}}{name}"), "val")
         return default if given is None else given
 
+    if tag == "f" and sign("type", "bar") == "noBar":
+        return f"{part('num')}; {part('den')}"  # A binomial coefficient is no division.
     if tag == "f":
         return _fraction(part("num"), part("den"))
     if tag == "rad":

@@ -21,14 +21,17 @@ _ONLY_SIGNS = re.compile(rf"[{re.escape(_SIGNS)}, ]+")
 _NEEDS_NO_MARK = re.compile(r"st|nd|rd|th|er|ère|ème|TM|(\[[^\[\]]*\]\s*)+|\W+")
 _NEEDS_NO_BRACKETS = re.compile(r".|\([^()]*\)")
 _PADDED = re.compile(r"(\s*)(.*\S)(\s*)", re.DOTALL)
-_UNICODE_BOXES = {"☐": False, "□": False, "❑": False, "☑": True, "☒": True, "✅": True}
-# Wingdings draws boxes for these characters. Files write each as it is, or moved to the private use area.
-_WINGDINGS_BOXES = {"o": False, "\xa8": False, "x": True, "\xfd": True, "\xfe": True}
+# There are many characters for a box, and a record uses two.
+_BOXES = dict.fromkeys("☐□❑❒🞎🞏", "☐") | dict.fromkeys("☑☒✅⌧🗷🗹🗵", "☒")
+_SYMBOL_FONT = re.compile(r"""["']?(symbol(?=mt|\d|\W|$)|webdings|wingdings(?: ?[23])?)""", re.IGNORECASE)
 
 
 class Style(NamedTuple):
     is_struck: bool = False
     position: Position = "normal"
+    font: str = ""
+    """A font that draws signs in the place of letters, as `symbol_font` names it."""
+    is_hidden: bool = False
 
 
 PLAIN = Style()
@@ -44,7 +47,7 @@ class Run(NamedTuple):
 def marked_text(runs: Iterable[Run]) -> str:
     """Join the runs of one line, as in "~~3 March~~ 17 March" and "10⁶"."""
     texts = []
-    filled = (run for run in runs if run.text)
+    filled = (Run(from_symbol_font(text, style.font), style) for text, style in runs if text and not style.is_hidden)
     for is_struck, stretch in groupby(filled, lambda run: run.style.is_struck):
         by_position = groupby(stretch, lambda run: run.style.position)
         text = "".join(shifted("".join(run.text for run in group), position) for position, group in by_position)
@@ -85,11 +88,24 @@ def check_box(is_checked: bool) -> str:
 
 def box_of_bullet(bullet: str, font: str = "") -> str:
     """The check box that a list's bullet shows. It is empty for any other bullet."""
-    if font.lower() == "wingdings" and len(bullet) == 1 and bullet not in _UNICODE_BOXES:
-        is_checked = _WINGDINGS_BOXES.get(chr(ord(bullet) % 0x100))
-    else:
-        is_checked = _UNICODE_BOXES.get(bullet)
-    return "" if is_checked is None else check_box(is_checked)
+    return _BOXES.get(from_symbol_font(bullet, symbol_font(font)), "")
+
+
+def symbol_font(name: str | None) -> str:
+    """The name of a font such as Wingdings, in its usual spelling. It is empty for a font of letters."""
+    found = _SYMBOL_FONT.match(name or "")
+    return re.sub(r" ?(\d)", r" \1", found[1]).capitalize() if found else ""
+
+
+def from_symbol_font(text: str, font: str) -> str:
+    """Such a font has μ in the place of m. A file has either that m, or an m that is moved to the private use area."""
+    if not font:
+        return text
+    from mammoth.docx.dingbats import dingbats
+
+    codes = [ord(char) - 0xF000 if "\uf020" <= char <= "\uf0ff" else ord(char) for char in text]
+    signs = [chr(dingbats.get((font, code), ord(char))) for code, char in zip(codes, text, strict=True)]
+    return "".join(_BOXES.get(sign, sign) for sign in signs)
 
 
 def comment_line(text: str, author: str | None = None, about: str = "") -> str:

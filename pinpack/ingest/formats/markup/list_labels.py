@@ -1,6 +1,6 @@
 """The labels of numbered paragraphs. A contract refers to "7.1(b)", so each label is written as its reader sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 _ROMAN_DIGITS = (
     (1000, "m"),
@@ -65,15 +65,17 @@ class Counters:
     def __init__(self) -> None:
         self._numbers: dict[int, int] = {}
 
-    def advance(self, level: int, start_of: Callable[[int], int], restart_at: int | None = None) -> None:
-        """Count an item. The levels below it begin again, and one above it that has had no item counts as begun."""
+    def advance(
+        self, level: int, start_of: Callable[[int], int], restart_at: int | None = None, going_on: Collection[int] = ()
+    ) -> None:
+        """Count an item. The levels below it begin again, unless `going_on`. An unused one above it counts as begun."""
         for outer in range(level):
             self._numbers.setdefault(outer, start_of(outer))
         if restart_at is not None:
             self._numbers[level] = restart_at
         else:
             self._numbers[level] = self._numbers.get(level, start_of(level) - 1) + 1
-        self._numbers = {kept: number for kept, number in self._numbers.items() if kept <= level}
+        self._numbers = {kept: number for kept, number in self._numbers.items() if kept <= level or kept in going_on}
 
     def at(self, level: int) -> int:
         return self._numbers.get(level, 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from pinpack.ingest.formats.markup.inline import Position, Style, position_of
+from pinpack.ingest.formats.markup.inline import Position, Style, position_of, symbol_font
 from pinpack.ingest.formats.markup.list_labels import whole_number
 from pinpack.ingest.formats.markup.xml_parts import Element, attribute
 
@@ -16,7 +16,10 @@ class OdfStyles:
         self._lists: dict[str | None, Element] = {}
         self.outline: Element | None = None
         """The list style that numbers the headings."""
+        self._families: dict[str | None, str | None] = {}
         for root in roots:
+            faces = root.iterfind("{*}font-face-decls/*")
+            self._families |= {attribute(face, "name"): attribute(face, "font-family") for face in faces}
             for group in root.iterchildren("{*}styles", "{*}automatic-styles"):
                 self._by_name |= {attribute(style, "name"): style for style in group.iterchildren("{*}style")}
                 self._lists |= {attribute(style, "name"): style for style in group.iterchildren("{*}list-style")}
@@ -28,9 +31,12 @@ class OdfStyles:
             return outer
         line = self.value(name, "text-line-through-style") or self.value(name, "text-line-through-type")
         position = self.value(name, "text-position")
+        font = self.value(name, "font-name") or self.value(name, "font-family")
         return Style(
             outer.is_struck if line is None else line != "none",
             outer.position if position is None else _position(position),
+            outer.font if font is None else symbol_font(self._families.get(font, font)),
+            outer.is_hidden or self.value(name, "display") == "none",
         )
 
     def value(self, name: str | None, property_name: str) -> str | None:

@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median_high
 from typing import NamedTuple
 
 _LEAST_GUTTER = 0.8  # In font sizes. The spaces of justified text are narrower.
 _MOST_LINE_PITCH = 2.5  # In font sizes. A wider gap ends a block of columns.
+_DROP_CAP = 1.9  # A letter that is so many times the usual size only begins a paragraph.
 _MOST_GUTTERS = 5
 _LEAST_LINE_CHARS = 15
 _FULL_LINE = 0.6
@@ -36,6 +38,7 @@ class Rule(NamedTuple):
     left: float
     right: float
     height: float
+    thickness: float = 0
 
 
 Line = list[Glyph]
@@ -43,7 +46,9 @@ Line = list[Glyph]
 
 def main_glyph(line: Line) -> Glyph:
     """A glyph that has the line's usual size and baseline."""
-    return max(line, key=lambda glyph: glyph.size if glyph.text.isalnum() else 0)
+    letters = [glyph for glyph in line if glyph.text.isalnum()] or line
+    largest_size = _DROP_CAP * median_high(glyph.size for glyph in letters)
+    return max(letters, key=lambda glyph: glyph.size if glyph.size <= largest_size else 0)
 
 
 def lines_by_position(glyphs: list[Glyph]) -> list[Line]:
@@ -149,4 +154,4 @@ def _is_prose(column: list[_Piece]) -> bool:
         for above, below in pairwise(column)
     ]
     has_sentence = any(piece.text.endswith(_SENTENCE_ENDS) or ". " in piece.text for piece in column)
-    return has_sentence and 2 * sum(full) >= len(column) and 3 * sum(continued) >= len(continued)
+    return has_sentence and 2 * sum(full) >= len(column) and 2 * sum(continued) >= len(continued)

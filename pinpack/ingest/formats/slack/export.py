@@ -19,7 +19,6 @@ from pinpack.ingest.formats.json_files import (
     first_of,
     head_values,
     items_of,
-    moment,
     name_in,
     objects,
     values_of,
@@ -35,7 +34,7 @@ from pinpack.ingest.formats.protocol import (
     reason_of,
     within,
 )
-from pinpack.ingest.formats.slack.text import text_of
+from pinpack.ingest.formats.slack.messages import Channel, channel_title, display_name, message_draft
 
 _USER_LISTS = ("org_users.json", "users.json")
 _CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json", "dms.json")
@@ -51,23 +50,13 @@ _LISTS = (*_USER_LISTS, *_CHANNEL_LISTS)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d\.json", re.IGNORECASE)
 _MESSAGE_TS = re.compile(r"\d+\.\d{6}")
 _CHANNEL_ID = re.compile(r"[CGD][A-Z0-9]+")
-_IGNORED_SUBTYPES = re.compile(
-    r"(channel|group)_(join|leave)|bot_(add|remove|enable|disable)|(un)?pinned_item|tombstone"
-)
-
-
-@dataclass(frozen=True, slots=True)
-class _Channel:
-    id: str
-    title: str
-    readers: tuple[str, ...] | None
 
 
 @dataclass(frozen=True, slots=True)
 class _Workspace:
     names: dict[str, str]
     """The names of users and public channels, by id."""
-    channels: dict[str, _Channel]
+    channels: dict[str, Channel]
     """The channels, by the name of their folder."""
 
 
@@ -86,9 +75,7 @@ def _workspace(read: Callable[[str], str]) -> _Workspace:
     for list_name in _USER_LISTS:
         for user in _list_entries(list_name, read(list_name)):
             users[name_in(user, "id")] = user
-    names = {}
-    for user_id, user in users.items():
-        names[user_id] = _real_name(user.get("profile")) or _real_name(user) or user_id
+    names = {user_id: display_name(user) for user_id, user in users.items()}
 
     channels = {}
     for list_name in _CHANNEL_LISTS:
@@ -108,25 +95,18 @@ def _list_entries(list_name: str, text: str) -> Iterator[Object]:
         yield from objects(found[1])
 
 
-def _channel(entry: Object, list_name: str, users: dict[str, Object], names: dict[str, str]) -> _Channel:
+def _channel(entry: Object, list_name: str, users: dict[str, Object], names: dict[str, str]) -> Channel:
     channel_id = name_in(entry, "id")
     members = [str(member) for member in entry.get("members") or ()]
-    title = "#" + name_in(entry, "name")
-    if list_name in ("dms.json", "mpims.json"):
-        member_names = sorted(names.get(member, member) for member in members)
-        title = "Direct messages: " + ", ".join(member_names)
+    title = channel_title(entry | {"is_mpim": list_name in ("dms.json", "mpims.json")}, members, names)
     if list_name == "channels.json" and not entry.get("is_private"):
-        return _Channel(channel_id, title, readers=None)
+        return Channel(channel_id, title, readers=None)
     logins: set[str] = set()
     for member in members:
         logins |= _logins(member, users.get(member, {}))
     # No readers would mean "only the author", who is known here only by a display name that anyone can take.
     readers = tuple(sorted(logins)) or (channel_id,)
-    return _Channel(channel_id, title, readers)
-
-
-def _real_name(profile: Any) -> str:
-    return name_in(profile, "real_name", "display_name", "name")
+    return Channel(channel_id, title, readers)
 
 
 def _logins(user_id: str, user: Object) -> set[str]:
@@ -150,7 +130,7 @@ def _read_day(text: str, folder: str, workspace: _Workspace, source: str) -> Ite
         message, changed_ts = _message_of(entry)
         ts = str(message["ts"])
         is_deleted = entry.get("subtype") == "message_deleted"
-        yield _Version(ts, changed_ts, None if is_deleted else _draft(message, channel, workspace, source))
+        yield _Version(ts, changed_ts, None if is_deleted else message_draft(message, channel, workspace.names, source))
 
     versions = []
     for version in converted(items_of(values_of(text)), to_version):
@@ -173,43 +153,6 @@ def _message_of(entry: Object) -> tuple[Object, str]:
     if not message:
         message = before | entry | {"ts": ts, "blocks": entry.get("blocks")}
     return message, str(entry["ts"])
-
-
-def _draft(message: Object, channel: _Channel, workspace: _Workspace, source: str) -> Draft | None:
-    if _IGNORED_SUBTYPES.fullmatch(name_in(message, "subtype")):
-        return None
-    text = text_of(message, workspace.names)
-    if not text:
-        return None
-    time = moment(message["ts"])
-    if time is None:
-        raise Unreadable(f"its ts is {message['ts']!r}, which is not a time")
-    channel_key = f"{source}/{channel.id}"
-    parent_ts = name_in(message, "thread_ts")
-    return Draft(
-        text,
-        key=f"{channel_key}/{message['ts']}",
-        kind="message",
-        source=source,
-        author=_author(message, workspace),
-        thread=f"{channel_key}/{parent_ts}" if parent_ts else channel_key,
-        time=time,
-        title=channel.title,
-        readers=channel.readers,
-        mode="mirror",
-    )
-
-
-def _author(message: Object, workspace: _Workspace) -> str:
-    user_id = name_in(message, "user") or name_in(message.get("comment"), "user")
-    return (
-        workspace.names.get(user_id)
-        or _real_name(message.get("user_profile"))
-        or name_in(message, "username")
-        or _real_name(message.get("bot_profile"))
-        or user_id
-        or "bot"
-    )
 
 
 def _accepts_zip(file: SourceFile) -> bool:

@@ -15,6 +15,7 @@ _DATE_LETTERS = set("dmyhs")
 # These only dress a number up, as in "(1,200)" or "-".
 _DECORATION = set(" ()-+")
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
+_MOST_TYPED_DIGITS = 10  # A number with more is the result of a formula.
 _LONGEST_FORMAT_CHARS = 255
 
 
@@ -32,7 +33,19 @@ def formatted(value: float, number_format: str) -> str | None:
         return None
     section, needs_sign = _section_for(value, sections)
     text = " ".join(_render(Decimal(f"{abs(value):.15g}"), section.tokens).split())
-    return f"-{text}" if needs_sign and text else text or None
+    if not text:
+        return None
+    return with_exact_value(f"-{text}" if needs_sign else text, value)
+
+
+def with_exact_value(shown: str, value: float) -> str:
+    """Add the value if the cell rounds away digits that somebody typed, as in "$0.00 (0.0035)"."""
+    exact = Decimal(f"{value:.15g}").normalize()
+    digits = "".join(map(str, exact.as_tuple().digits))
+    shown_digits = re.sub(r"\D", "", shown)
+    is_typed = len(digits) <= _MOST_TYPED_DIGITS
+    is_rounded = bool(shown_digits) and digits not in shown_digits and "/" not in shown
+    return f"{shown} ({exact:f})" if is_rounded and (is_typed or not shown_digits.strip("0")) else shown
 
 
 @lru_cache(maxsize=1024)
@@ -70,7 +83,7 @@ def _section_for(value: float, sections: tuple[_Section, ...]) -> tuple[_Section
                 return section, value < 0 and "-" not in "".join(map(_literal, section.tokens))
     if value < 0 and len(sections) > 1:
         # A negative number that is only red would read as a positive one.
-        return sections[1], not set("".join(map(_literal, sections[1].tokens))) & set("-−(")
+        return sections[1], not set("".join(map(_literal, sections[1].tokens))) & set("-−(▼↓")
     if value == 0 and len(sections) > 2:
         return sections[2], False
     return sections[0], value < 0

@@ -9,6 +9,7 @@ from pinpack.ingest.formats.markup.inline import PLAIN, Run, Style, marked_text
 from pinpack.ingest.formats.markup.list_labels import whole_number
 from pinpack.ingest.formats.markup.odf_styles import OdfStyles
 from pinpack.ingest.formats.markup.xml_parts import Element, attribute, read_part, tag_of
+from pinpack.ingest.formats.tables.number_formats import with_exact_value
 from pinpack.ingest.formats.tables.sheet_details import Comment, SheetDetails
 
 # A number that is only rounded or grouped. One with a leading zero, or with any other sign in it, says more.
@@ -64,7 +65,7 @@ def _add_cell(
         return
     shown = _text(cell, styles, PLAIN)
     if value_type in ("percentage", "currency") or (value_type == "float" and not _PLAIN_NUMBER.fullmatch(shown)):
-        details.shown |= dict.fromkeys(positions, shown)
+        details.shown |= dict.fromkeys(positions, with_exact_value(shown, float(attribute(cell, "value") or 0)))
     if style.is_struck:
         details.struck.update(positions)
 

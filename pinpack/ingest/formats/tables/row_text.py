@@ -16,6 +16,7 @@ _MAX_LEAD_CHARS = 60
 _UNSPLIT_VALUE_CHARS = 10
 _QUANTITY = re.compile(
     r"(~~)?[-+(]?([$€£¥₹]|R\$|CHF|EUR|USD|GBP)? ?[-(]?\d[\d.,:/ T+-]*([%$€£Z]|CHF|EUR|USD|GBP|kr|zł)?\)?(~~)?"
+    r"( \(-?[\d.]+\))?"
 )
 _YEAR_OR_DATE = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
 

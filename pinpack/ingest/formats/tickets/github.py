@@ -1,4 +1,4 @@
-"""Issues, pull requests and their comments, as GitHub's REST API and `gh --json` give them."""
+"""Issues, pull requests, their comments and releases, as GitHub's REST API and `gh --json` give them."""
 
 import re
 from collections.abc import Iterator
@@ -30,6 +30,8 @@ _ADDRESS = re.compile(
     r"https?://[^/]+/(?:(?:api/v3/)?repos/)?"
     r"(?P<repository>[\w.-]+/[\w.-]+)/(?P<kind>issues|pulls?)/(?P<number>\d+)(?:[/#].*)?"
 )
+_RELEASE_ADDRESS = re.compile(r"https?://[^/]+/([\w.-]+/[\w.-]+)/releases/.+")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 _API_ADDRESS = re.compile(r"https?://.*/repos/[\w.-]+/[\w.-]+/(?:issues|pulls)/(?:comments/)?\d+")
 # gh sorts its fields by name, so a long body or many comments push `number` out of the head.
 _FIRST_FIELDS_OF_GH = {"additions", "assignees", "author", "baseRefName", "body", "closed", "closedAt", "comments"}
@@ -63,6 +65,10 @@ def _is_comment(item: Object) -> bool:
     return "body" in item and "user" in item and _address(item) is not None
 
 
+def _is_release(item: Object) -> bool:
+    return "tag_name" in item and _RELEASE_ADDRESS.fullmatch(str(item.get("html_url"))) is not None
+
+
 def _unwrapped(value: Any) -> Any:
     """A search's results, or the pages of `gh api --slurp`, as one list."""
     if isinstance(value, dict) and "total_count" in value and isinstance(value.get("items"), list):
@@ -79,7 +85,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _holds_any(value: Any) -> bool:
-    return any(_is_ticket(item) or _is_comment(item) for item in objects(_unwrapped(value)))
+    return any(_is_ticket(item) or _is_comment(item) or _is_release(item) for item in objects(_unwrapped(value)))
 
 
 def _accepts(file: SourceFile) -> bool:
@@ -109,7 +115,7 @@ def _read(file: SourceFile) -> Iterator[Part]:
     if not _is_from_github(file):
         yield from TEXT.read(file)
         return
-    yield from converted(items_of(_unwrapped_values(file)), partial(_drafts, file.source, file.time))
+    yield from converted(items_of(_unwrapped_values(file)), partial(github_drafts, file.source, file.time))
 
 
 def _unwrapped_values(file: SourceFile) -> Iterator[tuple[str, Any] | Failed]:
@@ -121,15 +127,45 @@ def _unwrapped_values(file: SourceFile) -> Iterator[tuple[str, Any] | Failed]:
             yield where, _unwrapped(value)
 
 
-def _drafts(source: str, default_time: datetime, item: Any) -> Iterator[Draft]:
+def github_drafts(source: str, default_time: datetime, item: Any) -> Iterator[Draft]:
+    if isinstance(item, dict) and _is_release(item):
+        yield from _release(source, default_time, item)
+        return
     if not isinstance(item, dict) or not (_is_ticket(item) or _is_comment(item)):
-        raise Unreadable("it is no issue, pull request or comment")
+        raise Unreadable("it is no issue, pull request, comment or release")
     revised = moment(first_of(item, "updated_at", "updatedAt"))
     ticket = Ticket(source, default_time, _ticket_names(item), name_in(item, "title"), revised)
     if _is_comment(item):
         yield from _comment(ticket, item)
     else:
         yield from _ticket_drafts(ticket, item)
+
+
+def _release(source: str, default_time: datetime, item: Object) -> Iterator[Draft]:
+    if item.get("draft"):
+        return  # Only those who may push can see it.
+    repository = _RELEASE_ADDRESS.sub(r"\1", item["html_url"])
+    tag = name_in(item, "tag_name")
+    heading = " ".join(
+        dict.fromkeys(["Pre-release" if item.get("prerelease") else "Release", tag, name_in(item, "name")])
+    )
+    post = _post(item)
+    yield Draft(
+        f"{heading.strip()}\n\n{post.text}".replace("\r\n", "\n").strip(),
+        key=f"{source}/{repository}/releases/{tag}",
+        kind="doc",
+        source=source,
+        author=post.author or None,
+        time=moment(item.get("published_at")) or post.time or default_time,
+        title=f"{repository} release {tag}",
+        url=post.url,
+        mode="mirror",
+        links=_commit_links(name_in(item, "target_commitish")),
+    )
+
+
+def _commit_links(commit: str) -> tuple[Link, ...]:
+    return (Link(MENTIONS, f"commit:{commit}"),) if _COMMIT.fullmatch(commit) else ()
 
 
 def _ticket_names(item: Object) -> tuple[str, ...]:
@@ -194,7 +230,8 @@ def _comment(ticket: Ticket, item: Object) -> Iterator[Draft]:
     # The fragment of a comment's address is the one id that gh and the REST API share.
     fragment = post.url.partition("#")[2]
     comment_id = fragment or name_in(item, "node_id", "id") or digest(post.author, text).hex()[:12]
-    yield ticket.comment(comment_id, replace(post, text=text))
+    # A comment on a line is about the commit that the line was in.
+    yield ticket.comment(comment_id, replace(post, text=text), _commit_links(name_in(item, "original_commit_id")))
 
 
 def _post(item: Object) -> Post:
