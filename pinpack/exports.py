@@ -21,6 +21,7 @@ from pinpack.ingest.sync.report import Problem, Report
 from pinpack.ledger.db.export import Transfer
 from pinpack.ledger.lineage import Edge, Lineage
 from pinpack.ledger.listing import Overview
+from pinpack.ledger.readership import ReaderList
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.spaces import Space
 from pinpack.ledger.sync.failures import Failure
@@ -34,6 +35,7 @@ from pinpack.maintenance.doctor import Checkup, Finding
 from pinpack.maintenance.status import Status
 from pinpack.packer.notices import Notice
 from pinpack.packer.pack import Block, Candidate, Item, Pack
+from pinpack.packing.why_not.causes import Cause, WhyNot
 from pinpack.store import Store, open
 from pinpack.store.aio import AsyncStore, open_async
 from pinpack.store.read import Changes
@@ -49,6 +51,7 @@ __all__ = [
     "Block",
     "BudgetTooSmall",
     "Candidate",
+    "Cause",
     "Changes",
     "Checkup",
     "Compaction",
@@ -75,6 +78,7 @@ __all__ = [
     "PinpackError",
     "Position",
     "Problem",
+    "ReaderList",
     "Receipt",
     "Record",
     "Report",
@@ -89,6 +93,7 @@ __all__ = [
     "Transfer",
     "Unauthorized",
     "VersionConflict",
+    "WhyNot",
     "open",
     "open_async",
 ]

@@ -4,11 +4,12 @@
 modules are imported, so a verb imports what is slow to load inside its own function.
 
 - `app`: the Typer app, and the options that several verbs share.
+- `overview`: the list of verbs in `--help`, by task.
 - `quick_options`: reads the usual options of `pack` and `hook` sooner than Typer does.
 - `output`: printing of results, errors and progress.
 - `verbs`: the app with all its verbs.
 - `pack`: pack, and the options of filters.
-- `read`: search, list, get, history, why and changes.
+- `read`: search, list, get, history, why, why-not and changes.
 - `write`: write, decide, settle, scratch, retire, forget and wait.
 - `ingest`: ingest.
 - `sync`: init, sync and sources.

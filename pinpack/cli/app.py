@@ -9,9 +9,11 @@ import typer
 from typer import Option
 
 import pinpack
+from pinpack.cli.overview import VerbsByTask
 from pinpack.core.errors import InvalidInput
 
 app = typer.Typer(
+    cls=VerbsByTask,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -78,7 +80,10 @@ def _root(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """The shared memory of a team of AI agents."""
+    """The shared memory of a team of AI agents.
+
+    Start with `pinpack ingest FOLDER`, and then `pinpack pack "YOUR QUESTION"`. Each command has its own --help.
+    """
 
 
 def names(values: list[str] | None) -> list[str] | None:

@@ -118,6 +118,7 @@ def _print_search_result(item: pinpack.Item) -> None:
 @app.command("list")
 def list_command(
     prefix: Annotated[str | None, Argument(help="Only keys that begin with this.")] = None,
+    key_contains: Annotated[str | None, Option(metavar="TEXT", help="Only keys that have this in them.")] = None,
     sources: SourcesOption = None,
     kinds: KindsOption = None,
     authors: AuthorsOption = None,
@@ -140,6 +141,7 @@ def list_command(
     with opened(store, caller, groups, space=space) as handle:
         listing = handle.list_records(
             prefix=prefix,
+            key_contains=key_contains,
             sources=sources,
             kinds=names(kinds),
             authors=authors,
@@ -261,10 +263,31 @@ def _chain_text(chain: Sequence[str], lineage: Lineage) -> str:
     return "\n".join(lines)
 
 
+@app.command("why-not")
+def why_not(
+    pack_id: Annotated[str, Argument(help="The pack's id, or its start. `pinpack audit` lists the packs.")],
+    key: Annotated[str, Argument(help="A key, a file's path or its end, or a commit's hash.")],
+    version: Annotated[int | None, Option(help="By default, the version that the pack would have recalled.")] = None,
+    caller: AsOption = None,
+    groups: GroupsOption = None,
+    store: StoreOption = DEFAULT_STORE,
+    space: SpaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say why a pack lacks a record."""
+    with opened(store, caller, groups, space=space) as handle:
+        answer = handle.why_not(pack_id, key, version=version)
+    lines = [f"{answer.key}, version {answer.version}: {answer.cause}", indent(str(answer), "  ")]
+    if answer.candidate and contributions_text(answer.candidate.contributions):
+        lines.append("  Its signals: " + contributions_text(answer.candidate.contributions))
+    say_result(answer, "\n".join(lines), as_json=as_json)
+
+
 @app.command()
 def changes(
     after_seq: Annotated[int, Argument(help="The last seq that you have seen.")] = 0,
     run: Annotated[str | None, Option(metavar="NAME", help="Only this run's.")] = None,
+    author: Annotated[str | None, Option(metavar="NAME", help="Only this author's.")] = None,
     limit: Annotated[int, Option(help="How many to list.")] = 100,
     caller: AsOption = None,
     groups: GroupsOption = None,
@@ -274,7 +297,7 @@ def changes(
 ) -> None:
     """List what was written after a seq."""
     with opened(store, caller, groups, space=space) as handle:
-        page = handle.changes(after_seq, run=run, limit=limit)
+        page = handle.changes(after_seq, run=run, author=author, limit=limit)
     if as_json:
         say_json(page)
         return

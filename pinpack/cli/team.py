@@ -1,5 +1,6 @@
 """The verbs for a team on one store: API keys, limits, the quarantine, the audit log and reverting."""
 
+import json
 from dataclasses import asdict
 from textwrap import indent
 from typing import Annotated, Any
@@ -16,12 +17,13 @@ from pinpack.cli.app import (
     names,
     opened,
 )
-from pinpack.cli.output import plural, say_result
+from pinpack.cli.output import plural, say_result, warn
 from pinpack.cli.write import print_receipt
 from pinpack.core.access import Role, Trust
 from pinpack.core.defaults import DEFAULT_STORE
 from pinpack.core.records import Record
 from pinpack.core.reserved_keys import intended_key
+from pinpack.ledger.team.logged_pack import LoggedPack
 
 keys_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 quarantine_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
@@ -186,7 +188,10 @@ def audit(
     """List the packs that were made, newest first, or replay one."""
     with opened(store, space=space) as handle:
         if pack_id:
-            pack = handle.replay(pack_id)
+            [logged] = handle.audit(pack_id=pack_id)
+            pack = handle.replay(logged.id)
+            if not as_json:
+                _print_request(logged, is_same=pack.id == logged.id)
             say_result(pack, pack.text, as_json=as_json, end="")
             return
         entries = handle.audit(caller=caller, run=run, before=before, limit=limit)
@@ -196,6 +201,15 @@ def audit(
         query = entry.request["query"][:_QUERY_PREVIEW_CHARS]
         lines.append(f"{entry.time.isoformat()}  {entry.id}  {entry.caller}  {size}  {query!r}")
     say_result(entries, "\n".join(lines) or "The log has no such packs.", as_json=as_json)
+
+
+def _print_request(logged: LoggedPack, *, is_same: bool) -> None:
+    """This goes to standard error, so that the output is the pack's text alone."""
+    groups = ", ".join(logged.groups) or "none"
+    warn(f"Made for {logged.caller} (groups: {groups}) at {logged.time.isoformat(timespec='seconds')}.")
+    warn(f"Request: {json.dumps(logged.request, ensure_ascii=False)}")
+    if not is_same:
+        warn("This replay differs: something was erased or revoked since, or the caller counted tokens in its own way.")
 
 
 @app.command()

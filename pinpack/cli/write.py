@@ -183,6 +183,7 @@ def _option_and_reason(text: str) -> tuple[str, str]:
 def settle(
     key: KeyArgument,
     version: Annotated[int, Argument(help="The contested version that is right.")],
+    expect_version: Annotated[int | None, Option(help="Refuse if a later side than this one has come.")] = None,
     caller: AsOption = None,
     groups: GroupsOption = None,
     store: StoreOption = DEFAULT_STORE,
@@ -191,7 +192,7 @@ def settle(
 ) -> None:
     """End a contest over a key in favour of one version."""
     with opened(store, caller, groups, space=space) as handle:
-        print_receipt(handle.settle(key, version), as_json=as_json)
+        print_receipt(handle.settle(key, version, expect_version=expect_version), as_json=as_json)
 
 
 @app.command()

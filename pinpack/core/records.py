@@ -231,3 +231,5 @@ class Position:
     covered_seq: int
     erasures: int
     """It grows when records are erased or compacted away. The feed of changes doesn't name those."""
+    rules_version: int = field(default=0, compare=False)
+    """It grows when the rules are changed."""

@@ -12,6 +12,7 @@ from pinpack.core.validation import check_name
 QUARANTINE_PREFIX = "quarantine:"
 QUARANTINE_REASON = "it is in quarantine, where only you see it, until an admin approves it"
 KEYLESS_PREFIX = "auto:"
+SCRATCH_PREFIX = "scratch/"
 # The run goes after the key, so that a rule for "board/*" also guards a run's own keys in there.
 RUN_MARK = "@run:"
 
@@ -48,7 +49,7 @@ def keyless_key(author: str, run: str | None, time_micros: int, text: str) -> st
 def scratch_key(run: str, key: str) -> str:
     check_name(run, "run")
     check_name(key, "key")
-    return f"scratch/{quote(run, safe='')}/{key}"
+    return f"{SCRATCH_PREFIX}{quote(run, safe='')}/{key}"
 
 
 def run_key(key: str, run: str) -> str:

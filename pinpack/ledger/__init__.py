@@ -14,6 +14,7 @@
 - `postings`: the tables that stand in for the catalog when the index is on a server.
 - `quoted_mail`: finding the quotes in a mail that repeat an earlier mail.
 - `read`: reading records on behalf of a caller, with the access check.
+- `readership`: who may read a record, as lists of names.
 - `rights`: who may change a key, and who may narrow its readers.
 - `rows`: a row of the `records` table, and its conversion to a `Record`.
 - `spaces`: the list of a store's spaces, and of the space that has each API key.

@@ -1,5 +1,6 @@
 """Listing what a store holds, as far as the caller may read it: current records, sources and runs."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,11 +15,10 @@ from pinpack.core.sessions import TURN_PREFIX
 from pinpack.core.times import to_micros
 from pinpack.ledger.db.protocol import placeholders
 from pinpack.ledger.read import ReadTransaction
-from pinpack.ledger.rows import LATEST
+from pinpack.ledger.rows import LAST_CHARACTER, LATEST
 
 Order = Literal["newest", "oldest"]
 
-_LAST_CHARACTER = "\U0010ffff"
 # A longer list of names is checked record by record, since SQLite takes only so many values.
 _MOST_NAMES_IN_SQL = 200
 # This steps from name to name in an index, and so passes over the many records of each.
@@ -44,6 +44,7 @@ class Selection(NamedTuple):
     thread: str | None = None
     only_named: bool = False
     """Leave out the records that were written without a key, and the turns of sessions."""
+    key_contains: str | None = None
 
 
 def page_of(ledger: ReadTransaction, selection: Selection, order: Order, cursor: str | None, limit: int) -> Listing:
@@ -70,7 +71,8 @@ def selected(
         "run = ?": selection.run,
         "thread = ?": selection.thread,
         "key >= ?": prefix,
-        "key < ?": None if prefix is None else prefix + _LAST_CHARACTER,
+        "key < ?": None if prefix is None else prefix + LAST_CHARACTER,
+        "lower(key) LIKE lower(?) ESCAPE '!'": _anywhere(selection.key_contains),
         "time >= ?": filters.since,
         "time <= ?": filters.until,
     }
@@ -86,6 +88,11 @@ def selected(
         values += [KEYLESS_PREFIX + "%", TURN_PREFIX + "%"]
     records = ledger.by_time(" AND ".join(conditions) or "true", values, newest_first=order == "newest", past=past)
     return (record for record in records if passes(record, filters))
+
+
+def _anywhere(part: str | None) -> str | None:
+    """The pattern for LIKE that finds this text, with `!` before what would be a wildcard."""
+    return None if part is None else "%" + re.sub("([!%_])", r"!\1", part) + "%"
 
 
 def overview_of(ledger: ReadTransaction) -> Overview:

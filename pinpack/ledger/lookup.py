@@ -8,10 +8,10 @@ from pinpack.core.key_patterns import path_of
 from pinpack.core.line_ranges import Lines
 from pinpack.core.links import IS, file_names
 from pinpack.core.records import Record
-from pinpack.core.reserved_keys import intended_key
+from pinpack.core.reserved_keys import QUARANTINE_PREFIX, RUN_MARK, SCRATCH_PREFIX, intended_key
 from pinpack.core.visibility import IN_FORCE
 from pinpack.ledger.read import ReadTransaction
-from pinpack.ledger.rows import LATEST
+from pinpack.ledger.rows import LAST_CHARACTER, LATEST
 
 # A short word such as "2024" or "face" is taken for a hash only after "commit" or "@".
 _COMMIT = re.compile(r"(?:commit +|(?P<repository>.+)@|(?=.{7}))(?P<hash>[0-9a-f]{4,64})", re.IGNORECASE)
@@ -53,6 +53,22 @@ def has_key(ledger: ReadTransaction, key: str) -> bool:
     rows = ledger.transaction.execute("SELECT seq FROM records WHERE key = ? ORDER BY seq DESC", (key,)).fetchall()
     seqs = [seq for (seq,) in rows]
     return bool(ledger.at(seqs[:1], text=False) or ledger.at(seqs[1:], text=False))
+
+
+def keys_waiting_for(ledger: ReadTransaction, key: str) -> list[str]:
+    """The keys under which writes to `key` wait or have waited in quarantine, whether or not the caller reads them."""
+    return [each for each in _keys_from(ledger, QUARANTINE_PREFIX) if intended_key(each) == key]
+
+
+def keys_of_runs(ledger: ReadTransaction, name: str) -> list[str]:
+    """The own keys and the scratch that any run keeps under this name, whether or not the caller reads them."""
+    scratch = [key for key in _keys_from(ledger, SCRATCH_PREFIX) if key.split("/", 2)[-1] == name]
+    return _keys_from(ledger, name + RUN_MARK) + scratch
+
+
+def _keys_from(ledger: ReadTransaction, prefix: str) -> list[str]:
+    sql = "SELECT DISTINCT key FROM records WHERE key >= ? AND key < ? ORDER BY key"
+    return [key for (key,) in ledger.transaction.execute(sql, (prefix, prefix + LAST_CHARACTER)).fetchall()]
 
 
 def lines_of(ledger: ReadTransaction, record: Record) -> Lines:

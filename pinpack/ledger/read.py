@@ -1,6 +1,6 @@
 """Reads on behalf of a caller. Every record passes the access check here, whatever found it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import chain, islice
@@ -63,11 +63,11 @@ class ReadTransaction:
         """The writes that wait for an admin's approval."""
         return _first_in_force(self._scan(after_seq + 1, f"{_MAY_BE_IN_FORCE} AND mode = 'quarantined'"), limit)
 
-    def changes(self, after_seq: int, run: str | None, limit: int) -> list[Record]:
-        """The versions written after `after_seq`, in order, whatever their status."""
-        if run is None:
-            return list(islice(self._scan(after_seq + 1, "true"), limit))
-        return list(islice(self._scan(after_seq + 1, "run = ?", run), limit))
+    def changes(self, after_seq: int, limit: int, wanted: Mapping[str, str], *, latest: bool = False) -> list[Record]:
+        """The first or the latest versions after `after_seq` whose columns are as `wanted`, whatever their status."""
+        condition = " AND ".join(f"{column} = ?" for column in wanted) or "true"
+        records = list(islice(self._scan(after_seq + 1, condition, *wanted.values(), newest_first=latest), limit))
+        return records[::-1] if latest else records
 
     def pins(
         self, min_seq: int, run: str | None, *, ingested: bool = True, newest_first: bool = False, text: bool = True

@@ -17,6 +17,8 @@ from pinpack.ledger.db.protocol import Transaction
 
 LATEST = 2**62
 """Greater than any `seq`, point id or time."""
+LAST_CHARACTER = "\U0010ffff"
+"""A prefix with this after it is greater than any key that begins with the prefix."""
 
 
 class RecordRow(NamedTuple):

@@ -104,7 +104,8 @@ def assemble(frame: Frame, fill: Fill | None) -> Layout:
         fates |= _fates_of(piece, Fate.PACKED, Fate.EXCERPTED)
     for piece in shown_earlier:
         fates |= _fates_of(piece, Fate.SHOWN_EARLIER, Fate.SHOWN_EARLIER)
-    return replace(layout, fates=fates)
+    has_all_chosen = len(pieces) + len(shown_earlier) == len(fill.chosen)
+    return replace(layout, fates=fates, has_room_to_spare=has_all_chosen and not fill.has_refused and not fill.is_full)
 
 
 def _fates_of(piece: Piece, if_whole: Fate, if_partial: Fate) -> dict[Address, Fate]:

@@ -70,6 +70,8 @@ class Fill:
         self.chosen: dict[Address, Piece] = {}
         self.repeats: set[Address] = set()
         """The chunks that were passed over because the pack has their text."""
+        self.has_refused = False
+        """Whether any offer didn't fit."""
         room = room.less(TITLES["recalled"])
         self._size = room.size
         self._tokens_left = room.tokens
@@ -97,6 +99,7 @@ class Fill:
         is_event = piece.record.kind == "event"
         if cost.tokens > self._tokens_left or cost.size > self._size_left:
             self._misses += 1
+            self.has_refused = True
             # What later passages took of the room that this one couldn't use, a larger budget would take from them.
             # They go on only past one that is outsized even in brief, or if the pack would else stay empty.
             is_outsized = not is_longer_form and cost.tokens > _LARGEST_BRIEF_TOKENS

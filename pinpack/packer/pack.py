@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pinpack.core.errors import InvalidInput
 from pinpack.core.fates import Fate
+from pinpack.core.records import Status
 from pinpack.core.zones import Dated
 from pinpack.packer.notices import Notice
 from pinpack.packer.prompt_cache import LOOKBACK_BLOCKS, breakpoints_in, message_content
@@ -40,6 +41,8 @@ class Item(Dated):
     """The record's own, whole. Neither of the two counts against the budget."""
     utc_offset: int = 0
     """By how many minutes the clock that gives the item's day is ahead of `time`, which is in UTC."""
+    status: Status = "current"
+    """That of the record when the pack was made. A pin can be outdated, and the sides of a contest come together."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -137,6 +137,8 @@ class Layout:
     notices: tuple[Notice, ...] = ()
     fates: Mapping[Address, Fate] = field(default_factory=dict)
     """What became of the recalled chunks, other than those for which there was no room."""
+    has_room_to_spare: bool = False
+    """The fill took all that it was offered."""
 
     def __add__(self, other: "Layout") -> "Layout":
         return Layout(

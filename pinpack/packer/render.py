@@ -156,6 +156,7 @@ def item_of(piece: Piece, section: Section, citation: int) -> Item:
         metadata=record.metadata,
         value=record.value,
         utc_offset=record.utc_offset,
+        status=record.status,
     )
 
 

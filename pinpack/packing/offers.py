@@ -49,6 +49,12 @@ def offers_of(ledger: ReadTransaction, request: PackRequest, recall: Recall, hit
             yield from passages.take()
 
 
+def offered_in_turn(hits: Sequence[Hit], config: RankingConfig) -> set[Address]:
+    """The hits that have a turn in the order of offers. A passage that is far behind the best has none."""
+    briefs = _in_order_of_briefs([hit for hit in hits if hit.is_passage], config)
+    return {hit.address for hit in hits if not hit.is_passage} | {hit.address for _, hit in briefs}
+
+
 def read_chunks(ledger: ReadTransaction, hits: Sequence[Hit]) -> list[Piece]:
     """The chunks of those hits that the caller may still read, in the same order."""
     found = ledger.chunks([hit.address for hit in hits])

@@ -25,8 +25,10 @@ from pinpack.retrieval.query import Recall
 from pinpack.retrieval.text.follow_up import with_its_topic
 
 
-def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewer: str | None = None) -> Pack:
-    """`viewer` names an admin who looks as this caller."""
+def make_pack(
+    backend: LocalBackend, caller: Caller, request: PackRequest, viewer: str | None = None, *, is_logged: bool = True
+) -> Pack:
+    """`viewer` names an admin who looks as this caller. Only a pack that nobody is shown may go unlogged."""
     # 1. Request. A follow-up takes what it leaves out from the packs before it.
     state = backend.ledger.state()
     turn = turn_of(backend.audit_log, caller, request, state.head_seq)
@@ -67,13 +69,14 @@ def make_pack(backend: LocalBackend, caller: Caller, request: PackRequest, viewe
         pack = fitted(lay_out, request.budget.tokens, request.margin, request.tokenizer)
         if request.explain:
             items = items_with_tokens(layout, pack.tokens)
-            pack = replace(pack, items=items, explanation=explain_candidates(ledger, recall, layout))
+            pack = replace(pack, items=items, explanation=explain_candidates(ledger, request, recall, hits, layout))
 
         drawn_tokens = ledger.tokens_of(item.seq for item in pack.items)
         keep_days = ledger.rules_now.audit_days
 
     # 6. Log. The entry lets the pack be replayed and followed up.
-    log_pack(backend, caller, viewer, turn, pack, layout, news, drawn_tokens=drawn_tokens, keep_days=keep_days)
+    if is_logged:
+        log_pack(backend, caller, viewer, turn, pack, layout, news, drawn_tokens=drawn_tokens, keep_days=keep_days)
     return pack
 
 

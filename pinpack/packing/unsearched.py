@@ -23,7 +23,8 @@ _UNCITED = 0
 
 def reasons_about(ledger: ReadTransaction, request: PackRequest) -> Iterator[Piece]:
     for path in request.about or ():
-        records = [record for record in reasons_for(ledger, path) if _may_be_recalled(ledger, record, request)]
+        linked = reasons_for(ledger, path)
+        records = [record for record in linked if may_be_recalled(ledger, record, request.filters, request.run)]
         for record in records[:_MOST_REASONS_OF_A_FILE]:
             yield _piece_of(ledger, record.seq, path.rpartition("/")[2])
 
@@ -36,15 +37,15 @@ def asks_for_the_newest(request: PackRequest) -> bool:
 
 def newest_matches(ledger: ReadTransaction, request: PackRequest) -> Iterator[Piece]:
     for record in selected(ledger, Selection(request.filters)):
-        if _may_be_recalled(ledger, record, request):
+        if may_be_recalled(ledger, record, request.filters, request.run):
             yield _piece_of(ledger, record.seq)
 
 
-def _may_be_recalled(ledger: ReadTransaction, record: Record, request: PackRequest) -> bool:
+def may_be_recalled(ledger: ReadTransaction, record: Record, filters: Filters, run: str | None) -> bool:
     label = AccessLabel(record.key, record.source, record.kind, record.author, record.readers, keeper="")
     weight, _ = weighting(ledger.caller, ledger.rules_then, label)
-    is_in_scope = scope_of(record.key, record.kind, record.run) in (None, request.run)
-    return weight > 0 and is_in_scope and passes(record, request.filters)
+    is_in_scope = scope_of(record.key, record.kind, record.run) in (None, run)
+    return weight > 0 and is_in_scope and passes(record, filters)
 
 
 def _piece_of(ledger: ReadTransaction, seq: int, file_name: str = "") -> Piece:

@@ -19,6 +19,7 @@ from pinpack.ledger.db.export import StagedImport, Transfer
 from pinpack.ledger.db.export_file import File
 from pinpack.ledger.lineage import Lineage
 from pinpack.ledger.listing import Order, Overview
+from pinpack.ledger.readership import ReaderList
 from pinpack.ledger.removal.compact import Compaction
 from pinpack.ledger.spaces import Space
 from pinpack.ledger.sync.failures import Failure
@@ -40,6 +41,7 @@ from pinpack.maintenance.backup import Backup
 from pinpack.maintenance.doctor import Checkup
 from pinpack.maintenance.status import Status
 from pinpack.packer.pack import Item, Pack
+from pinpack.packing.why_not.causes import WhyNot
 from pinpack.store import Store
 from pinpack.store.read import Changes
 from pinpack.store.team import Identity
@@ -116,8 +118,11 @@ class AsyncStore:
     ) -> Receipt:
         """Record what was chosen and why, and each rejected option with its reason. It takes `write`'s keywords."""
 
-    async def settle(self, key: str, version: int) -> Receipt:
-        """End a contest by writing one of its versions again. For other words, `write` with `expect_version`."""
+    async def settle(self, key: str, version: int, *, expect_version: int | None = None) -> Receipt:
+        """End a contest by writing one of its versions again. For other words, `write` with `expect_version`.
+
+        `expect_version` is the latest side that the caller has seen. If a later one has come, nothing is settled.
+        """
 
     async def put_scratch(
         self, key: str, value: Any, *, run: str, ttl: Duration = "1d", readers: Names = None
@@ -314,12 +319,24 @@ class AsyncStore:
         """Undo by new versions what one author or several wrote at or after the seq `since`. Nothing is erased."""
 
     async def audit(
-        self, *, caller: str | None = None, run: str | None = None, before: When | None = None, limit: int = 100
+        self,
+        *,
+        caller: str | None = None,
+        run: str | None = None,
+        before: When | None = None,
+        limit: int = 100,
+        pack_id: str | None = None,
     ) -> list[LoggedPack]:
-        """A page of the log of packs, newest first. The next page is `before` the last one's time."""
+        """A page of the log of packs, newest first. The next page is `before` the last one's time.
+
+        With `pack_id`, or the start of it, the page is that pack's own entry.
+        """
 
     async def replay(self, pack_id: str, *, explain: bool = False) -> Pack:
-        """A logged pack again, as its caller got it, less what has since been erased or revoked."""
+        """A logged pack again, as its caller got it, less what has since been erased or revoked.
+
+        The start of its id is enough. The result has another id if it is not the same pack.
+        """
 
     async def search(
         self,
@@ -425,8 +442,12 @@ class AsyncStore:
         order: Order = "newest",
         cursor: str | None = None,
         limit: int = 100,
+        key_contains: str | None = None,
     ) -> Listing:
-        """A page of the current records that match all that is given, by their time. `prefix` is a key's start."""
+        """A page of the current records that match all that is given, by their time.
+
+        `prefix` is a key's start, and `key_contains` any part of it, in upper or lower case.
+        """
 
     async def overview(self) -> Overview:
         """The sources and the runs of which the caller may read a current record."""
@@ -439,6 +460,16 @@ class AsyncStore:
         With `symbol`, the name of a definition in that file: the commits that changed it, and what they link to.
         """
 
+    async def why_not(self, pack_id: str, key: str, *, version: int | None = None) -> WhyNot:
+        """Why a pack lacks a record: the version that it would have recalled, or `version`.
+
+        The pack is one of the caller's own, or for an admin any in the audit log. The start of its id is enough.
+        `key` may also be a file's path or its end, or a commit's hash. Only an admin learns of an unreadable record.
+        """
+
+    async def readers_of(self, key: str) -> list[ReaderList]:
+        """Who may read a key, with the rules applied: whoever is on every one of the lists. Without any, everyone."""
+
     async def get_scratch(self, key: str, *, run: str) -> Any:
         """The value exactly as it was put."""
 
@@ -446,9 +477,19 @@ class AsyncStore:
         """How far writing and embedding have come."""
 
     async def changes(
-        self, after_seq: int = 0, *, run: str | None = None, limit: int = 100, wait: float = 0
+        self,
+        after_seq: int = 0,
+        *,
+        run: str | None = None,
+        limit: int = 100,
+        wait: float = 0,
+        author: str | None = None,
+        latest: bool = False,
     ) -> Changes:
-        """Every version written after `after_seq`, in order. If there is none, wait up to `wait` seconds for one."""
+        """Every version written after `after_seq`, in order. If there is none, wait up to `wait` seconds for one.
+
+        If there are more than `limit`, the page has the first of them, or with `latest` the last.
+        """
 
     async def wait(self, *, progress: Progress | None = None) -> None:
         """Return when everything written so far is embedded."""

@@ -66,8 +66,9 @@ class IngestCalls(Handle):
         with self._any_sync_state() as state:
             if dry_run:
                 return Sync(DryRun(state), options, settings, progress).run(roots)
-            report = Sync(state, options, settings, progress).run(roots)
-        self.ingest_note_failures(roots, [(path, reason) for path, reason in report.failed])
+            sync = Sync(state, options, settings, progress)
+            report = sync.run(roots)
+            state.note_failures([*roots, *sync.vanished_places()], list(report.failed), [])
         return report
 
     def watch(

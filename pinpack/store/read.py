@@ -23,10 +23,15 @@ from pinpack.ledger.lineage import Lineage, lineage_of
 from pinpack.ledger.listing import Order, Overview, Selection, overview_of, page_of
 from pinpack.ledger.lookup import find_key, find_key_by_end, has_key, lines_of
 from pinpack.ledger.read import ReadTransaction
+from pinpack.ledger.readership import ReaderList, reader_lists_of
+from pinpack.ledger.versions import current_row
 from pinpack.packer.pack import Item, Pack
 from pinpack.packing.pipeline import make_pack
+from pinpack.packing.replays import logged_pack
 from pinpack.packing.request import MAX_LIMIT, request_from, search_request_from
 from pinpack.packing.search import run_search
+from pinpack.packing.why_not.answer import explain_absence
+from pinpack.packing.why_not.causes import WhyNot
 from pinpack.retrieval.embedders import load_embedder
 from pinpack.store.citations import citation_in, cited_record
 from pinpack.store.operation import Handle, given_arguments, operation, request_idempotency_key
@@ -189,9 +194,13 @@ class ReadingCalls(Handle):
         order: Order = "newest",
         cursor: str | None = None,
         limit: int = 100,
+        key_contains: str | None = None,
     ) -> Listing:
-        """A page of the current records that match all that is given, by their time. `prefix` is a key's start."""
-        given = {"prefix": prefix or None, "run": run, "thread": thread}
+        """A page of the current records that match all that is given, by their time.
+
+        `prefix` is a key's start, and `key_contains` any part of it, in upper or lower case.
+        """
+        given = {"prefix": prefix or None, "key_contains": key_contains or None, "run": run, "thread": thread}
         names = {field: check_name(value, field) for field, value in given.items() if value is not None}
         selection = Selection(filters_from(given_arguments()), **names, only_named=bool(only_named))
         with self._local.ledger.read_transaction(self._caller) as ledger:
@@ -226,6 +235,27 @@ class ReadingCalls(Handle):
                 raise _unknown_name(name)
             return lineage_of(ledger, start, symbol)
 
+    @operation(searches=always)
+    def why_not(self, pack_id: str, key: str, *, version: int | None = None) -> WhyNot:
+        """Why a pack lacks a record: the version that it would have recalled, or `version`.
+
+        The pack is one of the caller's own, or for an admin any in the audit log. The start of its id is enough.
+        `key` may also be a file's path or its end, or a commit's hash. Only an admin learns of an unreadable record.
+        """
+        if version is not None:
+            check_count(version, "version", 1)
+        logged = logged_pack(self._local.audit_log, pack_id)
+        return explain_absence(self._local, self._caller, logged, check_name(key, "key"), version, self._tokenizer)
+
+    @operation(by_get=True)
+    def readers_of(self, key: str) -> list[ReaderList]:
+        """Who may read a key, with the rules applied: whoever is on every one of the lists. Without any, everyone."""
+        with self._local.ledger.read_transaction(self._caller) as ledger:
+            row = current_row(ledger.transaction, self._key_named(ledger, check_name(key, "key"), None))
+            if row is None or not ledger.at([row.seq], text=False):
+                raise unknown_key(key)
+            return reader_lists_of(ledger.transaction, ledger.rules_now, row, ledger.head_seq)
+
     @operation()
     def get_scratch(self, key: str, *, run: str) -> Any:
         """The value exactly as it was put."""
@@ -240,23 +270,35 @@ class ReadingCalls(Handle):
     def position(self) -> Position:
         """How far writing and embedding have come."""
         state = self._local.ledger.state()
-        return Position(state.head_seq, state.covered_seq, state.generation)
+        return Position(state.head_seq, state.covered_seq, state.generation, state.rules_version)
 
     @operation(by_get=True, waits=True)
-    def changes(self, after_seq: int = 0, *, run: str | None = None, limit: int = 100, wait: float = 0) -> Changes:
-        """Every version written after `after_seq`, in order. If there is none, wait up to `wait` seconds for one."""
+    def changes(
+        self,
+        after_seq: int = 0,
+        *,
+        run: str | None = None,
+        limit: int = 100,
+        wait: float = 0,
+        author: str | None = None,
+        latest: bool = False,
+    ) -> Changes:
+        """Every version written after `after_seq`, in order. If there is none, wait up to `wait` seconds for one.
+
+        If there are more than `limit`, the page has the first of them, or with `latest` the last.
+        """
         check_count(after_seq, "after_seq", 0)
         check_count(limit, "limit", 1, MAX_LIMIT)
         if not isinstance(wait, int | float) or not 0 <= wait <= _LONGEST_WAIT_SECONDS:
             raise InvalidInput(f"wait must be from 0 to {_LONGEST_WAIT_SECONDS} seconds; got {wait!r}.")
-        if run is not None:
-            check_name(run, "run")
+        given = {"run": run, "author": author}
+        wanted = {field: check_name(value, field) for field, value in given.items() if value is not None}
         deadline = time.monotonic() + wait
         while True:
             with self._local.ledger.read_transaction(self._caller) as ledger:
-                records = ledger.changes(after_seq, run, limit)
+                records = ledger.changes(after_seq, limit, wanted, latest=bool(latest))
             # A page that is not full has covered everything up to the head, including what the caller may not read.
-            is_full = len(records) == limit
+            is_full = len(records) == limit and not latest
             after_seq = records[-1].seq if is_full else max(ledger.head_seq, after_seq)
             if records or time.monotonic() >= deadline:
                 return Changes(records, after_seq, self.position())

@@ -1,28 +1,27 @@
 """The calls for a shared store: API keys, limits, the quarantine, undoing an agent's writes, and the audit log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pinpack.backends.operations import always
 from pinpack.core import times
 from pinpack.core.access import OWNER, REVIEWER, TRUSTED, TRUSTS, Role, Trust
 from pinpack.core.defaults import DEFAULT_SPACE
-from pinpack.core.errors import Forbidden, InvalidInput, NotFound
-from pinpack.core.filters import Filters
+from pinpack.core.errors import Forbidden, InvalidInput
 from pinpack.core.records import Receipt, Record
 from pinpack.core.times import When
 from pinpack.core.validation import check_caller_name, check_count, check_members, check_name, check_names
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ledger.team import api_keys, quarantine, quotas
 from pinpack.ledger.team.api_keys import ApiKey
-from pinpack.ledger.team.blanking import ERASED
 from pinpack.ledger.team.logged_pack import LoggedPack, caller_of
 from pinpack.ledger.team.quotas import Limits
 from pinpack.ledger.team.revert import Reversion, revert
 from pinpack.maintenance.forget import erase
 from pinpack.packer.pack import Pack
 from pinpack.packing.pipeline import make_pack
-from pinpack.packing.request import MAX_LIMIT, request_from
+from pinpack.packing.replays import logged_pack, request_of
+from pinpack.packing.request import MAX_LIMIT
 from pinpack.store.operation import operation
 from pinpack.store.read import ReadingCalls
 
@@ -139,25 +138,32 @@ class TeamCalls(ReadingCalls):
 
     @operation("admin")
     def audit(
-        self, *, caller: str | None = None, run: str | None = None, before: When | None = None, limit: int = 100
+        self,
+        *,
+        caller: str | None = None,
+        run: str | None = None,
+        before: When | None = None,
+        limit: int = 100,
+        pack_id: str | None = None,
     ) -> list[LoggedPack]:
-        """A page of the log of packs, newest first. The next page is `before` the last one's time."""
+        """A page of the log of packs, newest first. The next page is `before` the last one's time.
+
+        With `pack_id`, or the start of it, the page is that pack's own entry.
+        """
+        audit_log = self._local.audit_log
+        if pack_id is not None:
+            return [logged_pack(audit_log, pack_id)]
         given = {"caller": caller, "run": run}
         where = {name: check_name(value, name) for name, value in given.items() if value is not None}
         until = None if before is None else times.parse_time(before, "before")
-        return self._local.audit_log.entries(where, until, check_count(limit, "limit", 1, MAX_LIMIT))
+        return audit_log.entries(where, until, check_count(limit, "limit", 1, MAX_LIMIT))
 
     @operation("admin", searches=always)
     def replay(self, pack_id: str, *, explain: bool = False) -> Pack:
-        """A logged pack again, as its caller got it, less what has since been erased or revoked."""
-        found = self._local.audit_log.entries({"id": check_name(pack_id, "pack_id")})
-        if not found:
-            raise NotFound(f"The log has no pack {pack_id!r}. It may be past the log's retention.")
-        logged = found[-1]
-        # If the query was erased, the replay has only pins and standing records. The placeholder is no query.
-        query = "" if logged.request["query"] == ERASED else logged.request["query"]
-        keywords = logged.request | {"query": query, "snapshot": logged.snapshot, "explain": explain}
-        request = request_from(keywords, self._tokenizer)
-        if logged.request["query"] == ERASED:
-            request = replace(request, filters=Filters())  # Filters without a query would ask for the newest records.
+        """A logged pack again, as its caller got it, less what has since been erased or revoked.
+
+        The start of its id is enough. The result has another id if it is not the same pack.
+        """
+        logged = logged_pack(self._local.audit_log, pack_id)
+        request = request_of(logged, self._tokenizer, explain=explain)
         return make_pack(self._local, caller_of(logged), request, self._caller.name)

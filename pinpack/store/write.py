@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from pinpack.backends.operations import Call, Send
-from pinpack.core.errors import InvalidInput, NotFound, unknown_key
+from pinpack.core.errors import InvalidInput, NotFound, VersionConflict, unknown_key
 from pinpack.core.fields import MAX_VALUE_BYTES, check_json
 from pinpack.core.links import REPLACES
 from pinpack.core.records import Entry, Receipt, plain_fields_of
@@ -100,8 +100,11 @@ class WritingCalls(ReadingCalls):
         return self.write_many([record])[0]
 
     @operation("write", writes=True, repeatable=False)
-    def settle(self, key: str, version: int) -> Receipt:
-        """End a contest by writing one of its versions again. For other words, `write` with `expect_version`."""
+    def settle(self, key: str, version: int, *, expect_version: int | None = None) -> Receipt:
+        """End a contest by writing one of its versions again. For other words, `write` with `expect_version`.
+
+        `expect_version` is the latest side that the caller has seen. If a later one has come, nothing is settled.
+        """
         with self._local.ledger.read_transaction(self._caller) as ledger:
             history = ledger.history(self._own_key(ledger, key))
         if not history:
@@ -111,10 +114,16 @@ class WritingCalls(ReadingCalls):
             versions = ", ".join(map(str, contested))
             state = f"the contested versions are {versions}" if contested else "it is not contested"
             raise InvalidInput(f"Version {version!r} can't settle the key {key!r}: {state}.")
+        latest = contested[max(contested)]
+        if expect_version is not None and check_count(expect_version, "expect_version", 1) != latest.version:
+            raise VersionConflict(
+                f"The contest's latest side is version {latest.version}, by {latest.author}, and not version "
+                f"{expect_version}. Nothing was settled. Read that side, and choose again."
+            )
         chosen = contested[version]
         kept = {**plain_fields_of(chosen), "valid_until": chosen.valid_until}
         kept |= {"metadata": chosen.metadata, "value": chosen.value}
-        draft = draft_from({"text": chosen.text, "key": key, "expect_version": max(contested), **kept})
+        draft = draft_from({"text": chosen.text, "key": key, "expect_version": latest.version, **kept})
         with self._local.ledger.database.read_transaction() as transaction:
             # The version keeps its links, except `replaces`: that takes a right which the settler may lack.
             links = tuple(link for link in explicit_links(transaction, chosen.seq) if link.relation != REPLACES)

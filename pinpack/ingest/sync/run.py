@@ -137,6 +137,13 @@ class Sync:
         failed = [path for path, file in self._known.items() if stamps.has_failed_for_good(file.stamp)]
         return [path for path in failed if path not in self._fetched_paths and _is_within_any(path, self._roots)]
 
+    def vanished_places(self) -> list[str]:
+        """The places that were moved or deleted. One whose parent is missing too may be on another machine."""
+        names = set(map(os.path.basename, self._roots))
+        missing = [place.path for place in self._places.all() if not location_of(place.path).exists()]
+        gone = [path for path in missing if os.path.isdir(os.path.dirname(path)) or os.path.basename(path) in names]
+        return [*self._places.moved, *gone]
+
     def _presentable(self, problems: list[Problem]) -> list[Problem]:
         hidden_in = self._secrets.hidden_in
         return [

@@ -66,7 +66,8 @@ class SourceRun:
         if self._saved.status.root != self._root and sync.failure is None:
             report.removed += retire_root(self._state, self._saved.status.root)
         if not isinstance(sync.failure, Stopped):
-            self._state.note_failures([self._root], list(report.failed), sync.unretried_failures())
+            roots = [self._root, self._saved.status.root, *sync.vanished_places()]
+            self._state.note_failures(roots, list(report.failed), sync.unretried_failures())
             self._save(replace(self._saved, status=self._status(report, sync.failure)), sync)
         return report
 

@@ -64,6 +64,12 @@ class AuditLog:
         packs = [_blanked(msgspec.json.decode(entry, type=LoggedPack), blankings) for (entry,) in rows]
         return [pack for pack in packs if wanted.items() <= columns_of(pack).items()]
 
+    def ids_from(self, start: str) -> list[str]:
+        """The ids that begin with these hexadecimal digits."""
+        sql = "SELECT DISTINCT id FROM packs WHERE id >= ? AND id < ? ORDER BY id"
+        with self.database.read_transaction() as transaction:
+            return [pack_id for (pack_id,) in transaction.execute(sql, (start, start + "g")).fetchall()]
+
     def totals(self) -> tuple[int, int, int]:
         """The number of packs, their tokens, and the tokens of the records that they drew from."""
         with self.database.read_transaction() as transaction:

@@ -1,24 +1,32 @@
 // The public HTTP API. The key lives in this tab's sessionStorage, and travels only in a header.
 
-const KEY = "pinpack-key";
+const [KEY, SPACE] = ["pinpack-key", "pinpack-space"];
+const keep = (name, value) => (value ? sessionStorage.setItem(name, value) : sessionStorage.removeItem(name));
 
 export const session = {
   me: null,
-  // Kept so that Back from a record returns to the pack. It holds stored text, so an erasure drops it.
+  // Kept so that Back from a record returns to the pack. It is asked for again if the store has changed.
   tried: null,
   get key() { return sessionStorage.getItem(KEY); },
-  set key(secret) { secret ? sessionStorage.setItem(KEY, secret) : sessionStorage.removeItem(KEY); },
+  set key(secret) { keep(KEY, secret); },
+  // The space that an admin of the whole store has opened.
+  get space() { return sessionStorage.getItem(SPACE); },
+  moveTo(space) {
+    keep(SPACE, space);
+    location.reload();
+  },
   get isAdmin() { return this.me.role === "admin"; },
   get mayWrite() { return this.me.role !== "read"; },
 };
 
 export async function call(name, args = {}, { headers = {}, signal } = {}) {
   const authorization = session.key ? { Authorization: `Bearer ${session.key}` } : {};
+  const space = session.space ? { "Pinpack-Space": encodeURIComponent(session.space) } : {};
   let response;
   try {
     response = await fetch(`v1/${name}`, {
       method: "POST",
-      headers: { "Content-Type": "application/json", ...authorization, ...headers },
+      headers: { "Content-Type": "application/json", ...authorization, ...space, ...headers },
       body: JSON.stringify(args),
       signal,
     });
@@ -26,6 +34,7 @@ export async function call(name, args = {}, { headers = {}, signal } = {}) {
     throw signal?.aborted ? error : new Error("The server doesn't answer. Check that `pinpack serve` runs.");
   }
   if (response.ok) return response.json();
+  if (response.status === 401) dispatchEvent(new Event("pinpack-unauthorized"));
   const problem = await response.json().catch(() => ({}));
   const message = problem.detail ?? `The server answered ${response.status}.`;
   throw Object.assign(new Error(message), { status: response.status });

@@ -40,10 +40,30 @@ function runsOf(a, b) {
   return runs;
 }
 
+/** Changes with only blanks between them read better as one: a phrase for a phrase. */
+function joined(runs) {
+  const result = [];
+  for (const run of runs) {
+    const [change, between] = [result.at(-2), result.at(-1)?.same];
+    if (!run.same && change && !change.same && /^[ \t]+$/.test(between ?? "")) {
+      result.pop();
+      change.removed += between + run.removed;
+      change.added += between + run.added;
+    } else {
+      result.push(run);
+    }
+  }
+  return result;
+}
+
+function marked({ same, removed, added }) {
+  const wouldTouch = removed && added && !removed.endsWith("\n");
+  return [same, removed && el("del", removed), wouldTouch && el("span.gap", " "), added && el("ins", added)];
+}
+
 export function diff(before, after) {
   if (before === after) return el("p.quiet", "The texts are the same.");
   const by = (pattern, a, b) => runsOf(a.match(pattern) ?? [], b.match(pattern) ?? []);
-  const runs = by(LINES, before, after).flatMap((run) => (run.same ? run : by(WORDS, run.removed, run.added)));
-  return el("pre.stored.diff", { tabindex: 0 },
-    runs.map(({ same, removed, added }) => [same, removed && el("del", removed), added && el("ins", added)]));
+  const runs = by(LINES, before, after).flatMap((run) => (run.same ? run : joined(by(WORDS, run.removed, run.added))));
+  return el("pre.stored.diff", { tabindex: 0 }, runs.map(marked));
 }

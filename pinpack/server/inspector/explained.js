@@ -2,11 +2,12 @@
 
 import { el } from "./dom.js";
 import {
-  badge, card, empty, line, number, palette, plural, recordLink, shortened, stored, webLink, when,
+  badge, card, empty, line, number, palette, plural, recordLink, shortened, statusBadge, stored, webLink, when,
 } from "./parts.js";
+import { glossary, scaleOf, signals } from "./signals.js";
+import { whyNotCard } from "./why_not.js";
 
 const NEAR_MISSES = 12;
-const STRONGEST_SIGNALS = 4;
 
 function spending(pack, colourOf) {
   const shares = new Map();
@@ -19,7 +20,7 @@ function spending(pack, colourOf) {
   return [...shares.values(), { section: "frame", source: "header and notices", tokens: frame, colour: "frame" }];
 }
 
-function tokenBar(pack, budget, colourOf) {
+function tokenBar(pack, budget, id, colourOf) {
   const unused = { section: "unused", tokens: Math.max(0, budget - pack.tokens), colour: "unused" };
   const sections = [...Map.groupBy([...spending(pack, colourOf), unused], (share) => share.section)];
   const total = (shares) => shares.reduce((sum, share) => sum + share.tokens, 0);
@@ -31,23 +32,10 @@ function tokenBar(pack, budget, colourOf) {
       el("h3", section, " ", el("b", number(total(shares)))),
       shares.map(({ source, tokens, colour }) => source &&
         el("div", el(`i.dot.${colour}`), source, " ", el("span.quiet", number(tokens))))))),
-    line(`head_seq ${pack.head_seq}`, `covered_seq ${pack.covered_seq}`, `pack ${pack.id}`,
+    line(`head_seq ${pack.head_seq}`, `covered_seq ${pack.covered_seq}`, `pack ${id}`,
       pack.degraded && badge("degraded recall", "warn"), !pack.exact && badge("approximate search", "warn"),
-      !pack.complete && badge(`more pins follow from ${pack.next_min_seq}`, "warn")));
-}
-
-/** `base` is where the log odds start from. It is no signal, and as a bar it would dwarf those that are. */
-function signals({ base = 0, ...contributions }, scale) {
-  const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
-  const row = (name, value, bar) => el("div.signal", el("span", name), el("span.axis", bar), el("span", signed(value)));
-  const bar = (value) =>
-    el(value > 0 ? "i.for" : "i.against", { style: { width: `${50 * Math.abs(value) / scale}%` } });
-  const rows = Object.entries(contributions)
-    .filter(([, value]) => Math.abs(value) >= 0.005)
-    .sort((a, b) => Math.abs(b[1]) - Math.abs(a[1]))
-    .map(([name, value]) => row(name.replaceAll("_", " "), value, bar(value)));
-  const weaker = rows.splice(STRONGEST_SIGNALS);
-  return [rows, el("details", el("summary", "The rest of the sum"), weaker, row("base", base))];
+      !pack.complete && badge(`more pins follow from ${pack.next_min_seq}`, "warn")),
+    pack.notices.map((notice) => el("p", badge("notice", "warn"), " ", notice.text)));
 }
 
 export function provenance(item) {
@@ -72,7 +60,7 @@ function itemRow(item, candidate, scale, colourOf) {
     el("div",
       el("h3", el("span.citation", `[${item.citation}]`), recordLink(item.key, item.title ?? item.key),
         el("span.badge.plain", el(`i.dot.${colourOf(`${item.section} ${item.source}`)}`), item.section),
-        el("span.quiet", plural(item.tokens, "token"))),
+        statusBadge(item), el("span.quiet", plural(item.tokens, "token"))),
       provenance(item), stored(item.text)),
     el("div.score", candidate
       ? [el("h4", `Score ${candidate.score.toFixed(2)}`, el("span.quiet", candidate.reason)),
@@ -87,18 +75,19 @@ function missRow(miss, scale) {
     el("div.score", el("h4", `Score ${miss.score.toFixed(2)}`), signals(miss.contributions, scale)));
 }
 
-export function explained(pack, budget) {
+/** `id` is that of the pack's entry in the log. A replay that differs from it has another. */
+export function explained(pack, budget, id) {
   const colourOf = palette();
   const candidates = pack.explanation;
   const leading = new Set(pack.items.filter((item) => item.section !== "recalled").map((item) => item.seq));
   const dropped = candidates.filter((candidate) => !candidate.kept && !leading.has(candidate.seq));
-  const strength = ({ contributions: { base, ...contributions } }) => Math.max(...Object.values(contributions).map(Math.abs));
-  const scale = candidates.reduce((most, candidate) => Math.max(most, strength(candidate)), 1);
+  const scale = scaleOf(candidates);
   const misses = (some) => el("ol.rows", some.map((miss) => missRow(miss, scale)));
   const rest = el("details", el("summary", `${number(dropped.length - NEAR_MISSES)} more`));
   rest.addEventListener("toggle", () => rest.append(misses(dropped.slice(NEAR_MISSES))), { once: true });
   return [
-    tokenBar(pack, budget, colourOf),
+    tokenBar(pack, budget, id, colourOf),
+    whyNotCard(id),
     card(`In the pack: ${plural(pack.items.length, "item")}`,
       pack.items.length
         ? el("ol.rows", pack.items.map((item) => itemRow(item, candidateOf(item, candidates), scale, colourOf)))
@@ -107,7 +96,7 @@ export function explained(pack, budget) {
       el("details", el("summary", "The text, as the agent gets it"), stored(pack.text))),
     card("Near misses", dropped.length
       ? [misses(dropped.slice(0, NEAR_MISSES)), dropped.length > NEAR_MISSES && rest]
-      : empty("Nothing was dropped",
-        "A record that is missing is unreadable to this caller, outdated, or unlike the query.")),
+      : empty("Nothing was dropped", "For any other record, ask above why it is not in this pack.")),
+    glossary(candidates),
   ];
 }

@@ -1,32 +1,61 @@
 // Try a pack.
 
 import { call, session, viewingAs } from "./api.js";
+import { hasMoved } from "./changes.js";
 import { el } from "./dom.js";
 import { explained } from "./explained.js";
 import { empty, field, form, heading, load, submit } from "./parts.js";
 
 const LISTS = ["keys", "exclude_keys", "exclude_kinds", "exclude_sources"];
 const listOf = (text) => text.split(",").map((name) => name.trim()).filter(Boolean);
+const inGroups = (groups) => (groups.length ? `in the groups ${groups.join(", ")}` : "in no group");
 
-async function tryPack(values) {
-  const { agent, groups = "", budget, min_seq, ...rest } = values;
-  if (groups && !agent) throw new Error("Groups belong to an agent. Name the agent too.");
-  const headers = viewingAs(agent, listOf(groups));
-  const request = { ...rest, budget: Number(budget), min_seq: min_seq && Number(min_seq), explain: true };
-  for (const name of LISTS) request[name] &&= listOf(request[name]);
-  const pack = await call("pack", request, { headers });
-  session.tried = { values, pack };
-  return explained(pack, request.budget);
+/** Unless groups are given, an agent has those of its API key. */
+async function callerFor(agent, givenGroups) {
+  if (givenGroups.length && !agent) throw new Error("Groups belong to an agent. Name the agent too.");
+  if (!agent) return { headers: {} };
+  const as = (groups, origin) => ({ headers: viewingAs(agent, groups), told: `As ${agent}, ${inGroups(groups)}${origin}.` });
+  if (givenGroups.length) return as(givenGroups, "");
+  const keys = (await call("list_keys")).filter((key) => key.name === agent && !key.revoked);
+  if (!keys.length) return as([], ": no API key in force has this name");
+  const rights = new Set(keys.map((key) => (key.role === "admin" ? "as an admin" : inGroups(key.groups.toSorted()))));
+  if (rights.size > 1) throw new Error(`${agent} has keys that differ: ${[...rights].join("; ")}. Name the groups.`);
+  if (keys[0].role === "admin") return { headers: {}, told: `${agent} is an admin, so this was asked as yourself.` };
+  return as(keys[0].groups, ", as its API key has it");
 }
 
-export function packView() {
-  const { values = { budget: 2000 }, pack } = session.tried ?? {};
+async function tryPack(values) {
+  const { agent = "", groups = "", budget, min_seq, ...rest } = values;
+  const { headers, told } = await callerFor(agent.trim(), listOf(groups));
+  const request = { ...rest, budget: Number(budget), min_seq: min_seq && Number(min_seq), explain: true };
+  for (const name of LISTS) request[name] &&= listOf(request[name]);
+  const position = await call("position");
+  return { values, told, position, pack: await call("pack", request, { headers }) };
+}
+
+const shown = ({ values, told, pack }) => [told && el("p.quiet", told), explained(pack, Number(values.budget), pack.id)];
+
+export function packView(params, page) {
+  const { values = { budget: 2000 } } = session.tried ?? {};
   const input = (label, name, attributes) => field(label, name, { value: values[name], ...attributes });
-  const result = el("div.stack", pack ? explained(pack, Number(values.budget)) : empty("Ask what an agent would ask",
-    "You will see where the tokens went, why each item is there, and what nearly made it."));
+  const result = el("div.stack");
+  const ask = (given) => load(result, async () => {
+    session.tried = await tryPack(given);
+    page.follow(session.tried.position);
+    return shown(session.tried);
+  });
+  if (!session.tried) {
+    page.onChange = "nothing";
+    load(result, () => empty("Ask what an agent would ask",
+      "You will see where the tokens went, why each item is there, and why any other record is not."));
+  } else if (hasMoved(session.tried.position, page.position)) {
+    ask(values);
+  } else {
+    load(result, () => shown(session.tried));
+  }
   return [
     heading("Try a pack", "What an agent would get for a question, and why."),
-    el("section.card", form((given) => load(result, () => tryPack(given)),
+    el("section.card", form(ask,
       el("div.query", input("Query", "query", { placeholder: "What do we know about…" }), submit("Pack")),
       input("Budget", "budget", { type: "number", min: 1, required: true }),
       input("Run", "run", { placeholder: "any" }),
@@ -38,7 +67,7 @@ export function packView() {
       input("Not sources", "exclude_sources", { placeholder: "comma-separated" }),
       session.isAdmin && [
         input("As this agent", "agent", { placeholder: "yourself" }),
-        input("In groups", "groups", { placeholder: "comma-separated" }),
+        input("In groups", "groups", { placeholder: "those of its key" }),
       ])),
     result,
   ];

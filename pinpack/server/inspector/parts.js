@@ -1,5 +1,6 @@
 // Small pieces that the views share.
 
+import { session } from "./api.js";
 import { el, fill } from "./dom.js";
 
 const COLOURS = 8;
@@ -15,10 +16,24 @@ export const card = (title, ...children) => el("section.card", el("h2", title), 
 export const button = (label, onclick, tone = "plain") => el(`button.${tone}`, { type: "button", onclick }, label);
 export const submit = (label, tone = "primary") => el(`button.${tone}`, { type: "submit" }, label);
 export const route = (view, params) => `#/${view}?${new URLSearchParams(params)}`;
-export const goTo = (view) => (params) => { location.hash = route(view, params); };
-export const recordLink = (key, label = key) => el("a.key", { href: route("records", { key }) }, label);
+export const shortId = (id) => id.slice(0, 12);
 export const heading = (title, lead) => el("div.heading", el("h1", title), el("p", lead));
 export const line = (...parts) => el("p.meta", parts.filter(Boolean).map((part) => el("span", part)));
+
+export const goTo = (view) => (params) => {
+  const address = route(view, params);
+  if (address === location.hash) dispatchEvent(new Event("hashchange"));
+  else location.hash = address;
+};
+
+/** A write that waits in quarantine has no page of its own for an admin, who reviews it in the Store view. */
+export function recordLink(key, label = key) {
+  const isWaiting = session.isAdmin && key.startsWith("quarantine:");
+  return el("a.key", { href: isWaiting ? route("store") : route("records", { key }) }, label);
+}
+
+/** A mark for an item or a record that is not simply current. */
+export const statusBadge = ({ status }) => status !== "current" && badge(status, "warn");
 
 export function needsAdmin(what) {
   return empty("This needs an admin key", `Only admins see ${what}. Make a key with `,
@@ -60,10 +75,12 @@ export function form(onsubmit, ...children) {
   return node;
 }
 
+/** On a narrow screen each row becomes a list, in which a cell shows its `data-label`. */
 export function table(headings, rows) {
+  const cell = (content, column) => el("td", { "data-label": headings[column] }, el("div", content));
   return el("div.scroll", el("table",
     el("thead", el("tr", headings.map((text) => el("th", { scope: "col" }, text)))),
-    el("tbody", rows.map((cells) => el("tr", cells.map((cell) => el("td", cell)))))));
+    el("tbody", rows.map((cells) => el("tr", cells.map(cell))))));
 }
 
 export function facts(pairs) {
@@ -80,7 +97,7 @@ export function recordFacts(record, more = {}) {
   return facts({
     Key: record.key, Title: record.title, Author: record.author, Time: when(record.time), Kind: record.kind,
     Source: record.source, Run: record.run, Thread: record.thread, URL: webLink(record.url),
-    Readers: record.readers === null ? "everyone" : record.readers.join(", ") || "its author only",
+    Readers: record.readers && (record.readers.join(", ") || "its author only"),
     "Valid until": record.valid_until && when(record.valid_until), Standing: record.standing && "yes",
     Replaces: record.replaces.length > 0 && record.replaces.map((key) => el("div", recordLink(key))),
     ...more,

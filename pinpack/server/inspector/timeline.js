@@ -4,7 +4,7 @@ import { call, session } from "./api.js";
 import { el, fill } from "./dom.js";
 import {
   badge, button, empty, field, form, goTo, heading, line, palette, plural, problem, recordLink, route, shortened,
-  submit, when,
+  shortId, submit, when,
 } from "./parts.js";
 
 const MOST_ROWS = 300;
@@ -34,8 +34,8 @@ function packEvent(logged, choose) {
     content: () => [
       el("div", el("h3", badge("pack", "accent"), shortened(query, 160) || "No query"),
         line(`${logged.tokens} of ${plural(budget, "token")}`, plural(logged.items.length, "item"),
-          min_seq !== undefined && `min_seq ${min_seq}`, run && `run ${run}`, when(logged.time))),
-      el("div.actions", el("a", { href: route("replay", { id: logged.id, budget }) }, "Replay"),
+          min_seq !== undefined && `min_seq ${min_seq}`, run && `run ${run}`, when(logged.time), shortId(logged.id))),
+      el("div.actions", el("a", { href: route("replay", { id: logged.id }) }, "Replay"),
         el("label.check", el("input", { type: "checkbox", value: logged.id, onchange: choose }), "Compare")),
     ],
   };
@@ -57,17 +57,17 @@ function place(list, events, colourOf) {
   });
 }
 
-async function follow({ run, agent }, { signal, refresh }, { state, show, choose }) {
-  const start = await call("position", {}, { signal });
-  let [after_seq, wait] = [run ? 0 : Math.max(0, start.head_seq - MOST_ROWS), 0];
+async function follow({ run, agent }, { signal, refresh, position: start }, { state, show, choose }) {
+  let [after_seq, wait] = [0, 0];
   while (!signal.aborted) {
     try {
-      const changes = await call("changes", { after_seq, run, limit: MOST_ROWS, wait }, { signal });
+      const wanted = { after_seq, run, author: agent, limit: MOST_ROWS, latest: true, wait };
+      const changes = await call("changes", wanted, { signal });
       if (changes.position.erasures !== start.erasures) return refresh({ focus: false });
       const log = session.isAdmin ? await call("audit", { run, caller: agent, limit: MOST_ROWS }, { signal }) : [];
       // What an admin tried or replayed in an agent's name is not something that the agent saw.
       const packs = log.filter((logged) => !logged.viewer).map((logged) => packEvent(logged, choose));
-      show([...changes.records.map(writeEvent), ...packs].filter((event) => !agent || event.agent === agent));
+      show([...changes.records.map(writeEvent), ...packs]);
       if (!state.querySelector(".badge")) fill(state, badge("Live", "good"));
       [after_seq, wait] = [changes.last_seq, WAIT_SECONDS];
     } catch (error) {
@@ -79,6 +79,7 @@ async function follow({ run, agent }, { signal, refresh }, { state, show, choose
 }
 
 export function timelineView(params, page) {
+  page.onChange = "nothing"; // It follows the store itself.
   const [events, colourOf, list] = [new Map(), palette(), el("ol.rows")];
   const state = el("div", { role: "status" });
   const nothing = empty("Nothing has happened here yet", "Writes and packs appear as agents make them. Try ",

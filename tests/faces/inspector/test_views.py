@@ -1,9 +1,6 @@
 """The inspector in a real browser, and the parts of the API that only it needs."""
 
-import importlib.util
-import os
 import re
-import shutil
 from urllib.parse import quote
 
 import httpx
@@ -11,97 +8,11 @@ import pytest
 
 import pinpack
 from pinpack.core.tokens import count_tokens
-from tests.support.builders import files_holding, folder_of, mail, mailbox, put, served
+from tests.faces.inspector.steps import BROKEN_PDF, card, confirm, enter, pairs, sign_in
+from tests.support.builders import files_holding, folder_of, mail, mailbox, put
 
-NO_BACKGROUND_TRAFFIC = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
 MARKUP = "<img src=x onerror=alert(1) class=planted><b class=planted>\"'&lt;"
 SCRIPT_URL = "javascript:alert(1)"
-BROKEN_PDF = b"%PDF-1.4 and no more"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not (chromium and importlib.util.find_spec("playwright")):
-        reason = "needs chromium on PATH, and playwright: pip install -e '.[dev]'"
-        if os.environ.get("PINPACK_REQUIRE_EXTRAS"):
-            pytest.fail(reason)
-        pytest.skip(reason)
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=NO_BACKGROUND_TRAFFIC)
-
-
-@pytest.fixture
-def expect(browser):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=30_000)
-    return expect
-
-
-@pytest.fixture
-def url(store):
-    with served(store) as url:
-        yield url
-
-
-@pytest.fixture
-def page(browser, url):
-    """A page that fails its test on an error in the console, an alert, or a request to anywhere else."""
-    with browser.new_context(base_url=url) as context:
-        page = context.new_page()
-        trouble = []
-        # The browser logs each status that is no success. A test adds those that it means to get.
-        page.expected_statuses = []
-
-        def on_console(message):
-            is_expected = any(f"status of {status}" in message.text for status in page.expected_statuses)
-            if message.type in ("error", "warning") and not is_expected:
-                trouble.append(message.text)
-
-        def on_dialog(dialog):
-            trouble.append(dialog.message)
-            dialog.dismiss()
-
-        def on_request(request):
-            if not request.url.startswith(url + "/"):
-                trouble.append(request.url)
-
-        page.on("console", on_console)
-        page.on("pageerror", lambda error: trouble.append(str(error)))
-        page.on("dialog", on_dialog)
-        page.on("request", on_request)
-        yield page
-        assert trouble == []
-
-
-def enter(page, **fields):
-    for name, value in fields.items():
-        page.locator(f"input[name={name}]").fill(str(value))
-    page.keyboard.press("Enter")
-
-
-def sign_in(page, secret, view):
-    page.expected_statuses.append(401)
-    page.goto(f"/#/{view}")
-    enter(page, key=secret)
-    page.get_by_role("button", name="Sign out").wait_for()
-
-
-def card(page, title):
-    return page.locator(".card", has=page.get_by_role("heading", name=title, level=2))
-
-
-def confirm(page, within, label):
-    within.get_by_role("button", name=label).click()
-    page.get_by_role("dialog").get_by_role("button", name=label).click()
 
 
 def test_a_pack_is_explained_as_an_agent_would_get_it(store, page, expect):
@@ -207,7 +118,7 @@ def test_a_diff_holds_both_texts_whole(page):
         const text = (size) => Array.from({ length: size }, () => ["a", "bé", " ", "\\n", "😀"][below(5)]).join("");
         const pairs = Array.from({ length: 300 }, (_, n) => [text(n ? below(30) : 40000), text(n ? below(30) : 40000)]);
         const without = (node, tag) =>
-            [...node.childNodes].map((n) => n.localName === tag ? "" : n.textContent).join("");
+            [...node.childNodes].map((n) => [tag, "span"].includes(n.localName) ? "" : n.textContent).join("");
         return pairs.filter(([a, b]) => {
             const node = diff(a, b);
             return a !== b && (without(node, "ins") !== a || without(node, "del") !== b);
@@ -229,7 +140,7 @@ def test_an_admin_reviews_the_store_and_its_quarantine(store, page, expect, tmp_
     expect(card(page, "Sources")).to_contain_text("wiki")
     expect(card(page, "Ingest failures")).to_contain_text("broken.pdf")
     row = card(page, "Quarantine").locator("li", has_text="The new rule.")
-    shown = dict(zip(row.locator("dt").all_inner_texts(), row.locator("dd").all_inner_texts(), strict=True))
+    shown = pairs(row)
     wanted = {"Key": "rule", "Title": "Rules", "Readers": "blue", "Time": "2031-02-03 00:00 UTC", "Replaces": "old"}
     assert wanted.items() <= shown.items()
     confirm(page, row, "Approve")
@@ -275,6 +186,7 @@ def test_stored_text_stays_text_in_every_view(store, page, expect, tmp_path, pla
     store.acting_as(planted + "2").write(f"{planted} \u202e gateway", **fields, derived_from=[planted + "2"])
     newer = agent.pack(planted, run=planted, min_seq=1)
     secret = store.create_key(planted, role="admin").secret
+    store.create_space(planted)
     stranger = store.with_key(store.create_key(planted + "3", trust="untrusted").secret)
     stranger.write(planted, **fields | {"key": planted + "3", "readers": [planted]}, replaces=[planted + "2"])
 
@@ -291,12 +203,15 @@ def test_stored_text_stays_text_in_every_view(store, page, expect, tmp_path, pla
     sign_in(page, secret, "pack")
     enter(page, query=f"gateway {planted}", agent=planted)
     check(".item")
+    enter(page, missing=planted)
+    check(".answer")
     ready_selectors = {
         f"timeline?run={quote(planted)}": ".event .check",
         f"compare?older={older.id}&newer={newer.id}": ".diff",
         f"replay?id={newer.id}": ".item",
         f"records?query={quote(planted)}": ".columns ~ .card li",
         f"records?key={quote(planted)}": "svg a",
+        "access": "table",
         "store": ".whole",
     }
     for view, ready in ready_selectors.items():

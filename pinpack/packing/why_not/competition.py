@@ -1,0 +1,124 @@
+"""How a record that nothing barred fared against the others. For a query, this makes the pack again."""
+
+from pinpack.backends.local import LocalBackend
+from pinpack.core.fates import Fate
+from pinpack.core.reserved_keys import is_series_date
+from pinpack.core.sessions import is_prompt
+from pinpack.core.visibility import IN_FORCE
+from pinpack.ledger.urgent import urgent_seqs
+from pinpack.packer.pack import Candidate, Pack
+from pinpack.packing.pipeline import make_pack
+from pinpack.packing.replays import is_query_erased
+from pinpack.packing.unsearched import asks_for_the_newest, reasons_about
+from pinpack.packing.why_not.causes import Case, Cause, Reason
+
+_UNITS = {"budget": "tokens", "max_chars": "characters", "max_bytes": "bytes"}
+
+
+def why_unpinned(case: Case) -> str | None:
+    """None if the request pinned the record, or nothing at all."""
+    request = case.request
+    record = case.record
+    skipped = request.skip_pins or ()
+    if request.min_seq is None:
+        return None
+    if record.seq < request.min_seq:
+        return f"It was not pinned: its seq {record.seq} is before min_seq {request.min_seq}."
+    if not request.pins(record):
+        own = f"it is of the run {record.run}" if record.run else "it has no run"
+        return f"It was not pinned: {own}, and the pack pinned only the run {request.run}."
+    if case.row.has_expired(case.snapshot.instant_micros):
+        return "It was not pinned, since it had expired."
+    if "ingested" in skipped and case.row.mode in ("mirror", "log"):
+        return "It was not pinned: skip_pins left out what is ingested."
+    if "prompts" in skipped and is_prompt(record):
+        return "It was not pinned: skip_pins left out prompts."
+    return None
+
+
+def crowded_out_of_the_head(case: Case) -> Reason | None:
+    """A pin or a standing record needs no match, so it can lack only room."""
+    request = case.request
+    record = case.record
+    if request.min_seq is not None and why_unpinned(case) is None:
+        kept = "newest" if request.overflow == "newest" else "oldest"
+        text = f"It was due as a pin, but the pins didn't all fit {_budget(case)}, and the pack kept the {kept}."
+        return Reason(Cause.NO_ROOM, text)
+    if record.standing and record.status in IN_FORCE and record.run in (None, request.run):
+        text = f"It is standing, but those records get at most half of {_budget(case)}, and only what the pins leave."
+        return Reason(Cause.NO_ROOM, text)
+    return None
+
+
+def without_a_search(case: Case) -> Reason | None:
+    """None if the search has to be made again."""
+    request = case.request
+    if is_query_erased(case.logged):
+        return Reason(
+            Cause.UNKNOWN, "Nothing barred it. An erasure has since blanked the query, so it can't be ranked."
+        )
+    if not case.ledger.at([case.row.seq], text=False):
+        return Reason(Cause.UNKNOWN, "Nothing barred it. The caller has since lost access, so it can't be ranked.")
+    is_a_reason = any(piece.record.seq == case.row.seq for piece in reasons_about(case.ledger, request))
+    if is_a_reason or asks_for_the_newest(request):
+        return Reason(Cause.NO_ROOM, f"It was asked for, but the records ahead of it filled {_budget(case)}.")
+    if not request.query.strip():
+        return Reason(Cause.NO_QUERY, "The request had no query, so nothing was searched for.")
+    return None
+
+
+def lacks_vector(case: Case) -> bool:
+    snapshot = case.snapshot
+    if case.row.seq <= snapshot.covered_seq:
+        return False
+    return case.row.seq not in urgent_seqs(case.ledger.transaction, snapshot.covered_seq, snapshot.urgent_seq)
+
+
+def in_the_search(backend: LocalBackend, case: Case, *, had_vector: bool) -> list[Reason]:
+    """The first is the cause."""
+    replayed = make_pack(backend, case.ledger.caller, case.request, is_logged=False)
+    candidates = [candidate for candidate in replayed.explanation or [] if candidate.seq == case.row.seq]
+    if any(item.seq == case.row.seq for item in replayed.items):
+        return [_only_in_the_replay(case)]
+    reasons = [_by_its_fate(case, replayed, candidates)]
+    if not had_vector:
+        text = "It had no vector yet, so only its words could find it."
+        unembedded = Reason(Cause.NO_VECTOR, text, candidate=reasons[0].candidate)
+        reasons.insert(0 if reasons[0].cause == Cause.WEAK_MATCH else 1, unembedded)
+    if replayed.id != case.logged.id:
+        reasons.append(Reason(Cause.UNKNOWN, "The pack could not be made again exactly, so its scores may differ."))
+    return reasons
+
+
+def _only_in_the_replay(case: Case) -> Reason:
+    if any(item.section == "recalled" for item in case.logged.items):
+        text = (
+            f"It lacked room in {_budget(case)}. A replay has it, because something was erased or revoked since, "
+            "or the caller counted tokens in its own way."
+        )
+        return Reason(Cause.NO_ROOM, text)
+    text = "A replay has it, but the pack recalled nothing. Most likely the index could not be searched at that moment."
+    return Reason(Cause.UNKNOWN, text)
+
+
+def _by_its_fate(case: Case, replayed: Pack, candidates: list[Candidate]) -> Reason:
+    if is_series_date(case.row.key) and not any(each.reason == Fate.NO_ROOM for each in candidates):
+        return Reason(Cause.WEAK_MATCH, "It is one date of a recurring event, which only a query for that day recalls.")
+    if not candidates:
+        return Reason(Cause.WEAK_MATCH, "The search didn't find it: it is not among the best matches for the query.")
+    best = candidates[0]
+    seqs = list(dict.fromkeys(each.seq for each in replayed.explanation or []))
+    rank = f"It ranked {seqs.index(best.seq) + 1:,} of {len(seqs):,} records, with the score {best.score:.2f}"
+    if best.reason == Fate.REPEAT:
+        return Reason(Cause.REPEAT, f"{rank}, but the pack has the same text from another record.", candidate=best)
+    if best.reason == Fate.NO_ROOM:
+        return Reason(Cause.NO_ROOM, f"{rank}, and there was no room for it in {_budget(case)}.", candidate=best)
+    if best.reason == Fate.OFF_TOPIC:
+        return Reason(Cause.WEAK_MATCH, "Nothing that was searched is on the query's topic.", candidate=best)
+    return Reason(Cause.WEAK_MATCH, f"{rank}, which is too weak a match for any budget.", candidate=best)
+
+
+def _budget(case: Case) -> str:
+    request = case.logged.request
+    limits = [f"{request[name]:,} {unit}" for name, unit in _UNITS.items() if name in request]
+    return f"the budget of {' and '.join(limits)}"
