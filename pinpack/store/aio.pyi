@@ -190,6 +190,9 @@ class AsyncStore:
     async def ingest_files(self) -> list[KnownFile]:
         """For `ingest`: the files that it has read."""
 
+    async def ingest_former_keys(self, root: str) -> dict[str, str]:
+        """For `sync`: the keys that have left the items under `root`."""
+
     async def ingest_swap_places(self, before: list[Place], after: list[Place]) -> bool:
         """For `ingest`: replace the places, unless they have changed."""
 

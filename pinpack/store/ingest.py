@@ -96,6 +96,11 @@ class IngestCalls(Handle):
         return self._sync_state.files()
 
     @operation("ingest")
+    def ingest_former_keys(self, root: str) -> dict[str, str]:
+        """For `sync`: the keys that have left the items under `root`."""
+        return self._sync_state.former_keys(check_name(root, "root"))
+
+    @operation("ingest")
     def ingest_swap_places(self, before: list[Place], after: list[Place]) -> bool:
         """For `ingest`: replace the places, unless they have changed."""
         if len({place.path for place in after}) < len(after):
@@ -198,6 +203,9 @@ class _RemoteSyncState:
 
     def swap_places(self, before: Sequence[Place], after: Sequence[Place]) -> bool:
         return self._store.ingest_swap_places(list(before), list(after))
+
+    def former_keys(self, root: str) -> dict[str, str]:
+        return self._store.ingest_former_keys(root)
 
     def apply(self, steps: Sequence[FileRecord | FileFinished], undo: bool = False) -> BatchResult:
         records = [step for step in steps if isinstance(step, FileRecord)]

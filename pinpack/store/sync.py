@@ -112,15 +112,16 @@ class SyncCalls(IngestCalls, AdminCalls):
             return SourceRun(DryRun(state) if dry_run else state, source, stop, progress, full=full).run()
 
     def _prune(self, configuration: "Configuration", *, dry_run: bool) -> dict[str, Report]:
-        from pinpack.ingest.sync.sources import retire_root
+        from pinpack.ingest.sync.sources import retire_root, root_of
 
         reports = {}
+        configured_roots = list(map(root_of, configuration.sources.values()))
         with self._any_sync_state() as real_state:
             state = DryRun(real_state) if dry_run else real_state
             for saved in state.sources():
                 name, root = saved.status.name, saved.status.root
                 if name not in configuration.sources:
-                    reports[name] = Report(removed=retire_root(state, root))
+                    reports[name] = Report(removed=retire_root(state, root, sparing=configured_roots))
                     state.drop_source(name)
         return reports
 

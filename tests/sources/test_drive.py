@@ -9,7 +9,11 @@ from tests.sources.fake_drive import DOCUMENT, person
 from tests.sources.services import Answer
 from tests.support.builders import counts, keys
 
-PEOPLE = {"ann": ["ann@example.org"], "bo": ["bo@example.org", "ops@example.org"], "cy": ["cy@partner.example"]}
+PEOPLE = {
+    "ann": ["ann@example.org", "domain:example.org"],
+    "bo": ["bo@example.org", "ops@example.org"],
+    "cy": ["cy@partner.example"],
+}
 
 
 @pytest.fixture(params=[None, "shared"], ids=["my drive", "shared drive"])
@@ -58,7 +62,7 @@ def test_a_file_s_sharing_gives_its_readers(team, sync, texts):
 
     team.change("hr", permissions=[])
     for permission, expected in [
-        ({"type": "domain", "domain": "example.org", "allowFileDiscovery": True}, ["ann", "bo"]),
+        ({"type": "domain", "domain": "example.org", "allowFileDiscovery": True}, ["ann"]),
         ({"type": "anyone", "allowFileDiscovery": False}, []),
         ({"type": "anyone", "allowFileDiscovery": True}, ["ann", "bo", "cy", "di"]),
         (person("ann@example.org", expirationTime="2020-01-01T00:00:00Z"), []),
@@ -113,3 +117,42 @@ def test_a_service_account_signs_its_own_request(drive, sync, monkeypatch):
         "ann@example.org",
         "drive.readonly",
     )
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("is_synced_between", [True, False])
+def test_a_file_never_takes_over_the_history_of_another(store, drive, sync, texts, is_synced_between):
+    drive.put("a", "n.txt", "For Ann.", permissions=[person("ann@example.org")])
+    sync(drive.source(), PEOPLE)
+    drive.change("a", trashed=True)
+    if is_synced_between:
+        sync(drive.source(), PEOPLE)
+    drive.put("b", "n.txt", "For Bo.", permissions=[person("bo@example.org")])
+    for _ in range(2):
+        sync(drive.source(), PEOPLE, full=True)
+        assert [record.text for record in store.acting_as("bo").changes().records] == ["For Bo."]
+
+
+def test_a_failing_download_holds_up_no_other_file_and_no_revocation(team, sync, texts):
+    sync(team.source(), PEOPLE)
+    team.put("bad", "bad.txt", "Late.")
+    team.put("new", "new.txt", "New.")
+    team.fail("/files/bad", Answer({"error": {"message": "Internal Error"}}, 500), times=3)
+    team.change("hr", permissions=[])
+    report = sync(team.source(), PEOPLE)
+    assert (report.error, len(report.failed), texts("ann"), "New." in texts()) == (None, 1, [], True)
+    assert (sync(team.source(), PEOPLE).added, "Late." in texts()) == (1, True)
+
+
+def test_a_change_above_the_folder_or_its_loss_revokes_access(drive, sync, texts):
+    drive.put("up", "Up", permissions=[person("bo@example.org"), person("ann@example.org")])
+    drive.files["up"]["parents"] = []
+    drive.files["top"]["parents"] = ["up"]
+    drive.put("a", "a.txt", "Plan")
+    sync(drive.source(), PEOPLE)
+    drive.change("up", permissions=[person("ann@example.org")])
+    sync(drive.source(), PEOPLE)
+    assert (texts("ann"), texts("bo")) == (["Plan"], [])
+    for is_trashed, expected in ((True, []), (False, ["Plan"])):
+        drive.change("top", trashed=is_trashed)
+        assert (bool(sync(drive.source(), PEOPLE).error), texts("ann")) == (is_trashed, expected)

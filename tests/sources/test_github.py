@@ -3,10 +3,13 @@
 import json
 import logging
 import time
+from dataclasses import replace
 
 import pytest
 
-from tests.sources.fake_github import TOKEN, described, now
+from pinpack import NotFound
+from pinpack.ingest.sources import service
+from tests.sources.fake_github import TOKEN, GitHub, described, now
 from tests.sources.services import Answer, Service
 from tests.support.builders import counts, files_holding, folder_of, fresh_store, keys, put
 
@@ -112,7 +115,7 @@ def test_a_short_limit_is_waited_for_and_a_long_one_is_kept_to(store, shop, sync
     shop.fail("/shop", Answer({"message": "API rate limit exceeded"}, 403, used_up))
     assert "rate limit" in sync(shop.source()).error
     shop.take_paths()
-    assert "asked not to be called" in sync(shop.source()).skipped[0].reason
+    assert "asked not to be called" in sync(shop.source()).error
     assert shop.take_paths() == []
 
 
@@ -134,3 +137,34 @@ def test_the_token_is_in_no_record_log_or_error(store, shop, sync, monkeypatch, 
     assert (report.removed, "The token is refused" in report.error) == (0, True)
     assert TOKEN not in f"{report} {store.sources()} {caplog.text}"
     assert files_holding(folder_of(store), TOKEN.encode()) == []
+
+
+@pytest.mark.parametrize(("path", "status"), [("/collaborators", 502), ("/acme/shop", 404)])
+def test_a_repository_that_turns_private_is_closed_though_the_lookup_fails(shop, sync, texts, path, status):
+    sync(shop.source())
+    shop.is_private, shop.collaborators = True, ["ann"]
+    shop.fail(path, Answer({"message": "No"}, status), times=3 if status == 502 else 1)
+    assert (bool(sync(shop.source()).error), texts("eve")) == (True, [])
+    sync(shop.source())
+    shop.fail("/collaborators", Answer({}, 502), times=3)
+    assert (bool(sync(shop.source()).error), len(texts("github:ann"))) == (True, 7)
+
+
+def test_another_repository_does_not_open_the_first(store, shop, sync, texts):
+    shop.is_private, shop.collaborators = True, ["ann"]
+    sync(shop.source())
+    with GitHub() as public:
+        public.web = "https://github.example/acme/open"
+        public.issue(1, "Open")
+        sync(public.source())
+    assert len(texts("eve")) == len(texts()) == 1
+    with pytest.raises(NotFound):
+        store.acting_as("eve").history("s/acme/shop#3")
+
+
+def test_a_secondary_limit_that_names_no_pause_gets_a_minute(store, shop, sync, monkeypatch):
+    monkeypatch.setattr(service, "RETRIES", replace(service.RETRIES, deadline_seconds=30))
+    shop.fail("/issues", Answer({"message": "You have exceeded a secondary rate limit"}, 403))
+    sync(shop.source())
+    [status] = store.sources()
+    assert 55 < (status.retry_at - status.last_attempt).total_seconds() <= 60

@@ -140,3 +140,24 @@ def test_an_excluded_channel_is_retired_and_a_refused_token_retires_nothing(slac
     assert (sync(slack.source(exclude=["inc*"])).removed, texts()) == (1, ["Open"])
     monkeypatch.setenv("SLACK_TOKEN", "revoked-token")
     assert ("invalid_auth" in sync(slack.source()).error, texts()) == (True, ["Open"])
+
+
+def test_a_channel_that_turns_private_is_closed_though_the_lookup_fails(slack, sync, texts):
+    slack.say(GENERAL, 0, "General")
+    slack.say(INCIDENTS, 0, "Incident")
+    sync(slack.source(), PEOPLE)
+    slack.channels[0]["is_private"] = True
+    slack.fail("conversations.members", Answer({"ok": False, "error": "internal_error"}))
+    assert sync(slack.source(), PEOPLE).error
+    assert (texts("eve"), texts("ann")) == ([], ["Incident"])
+
+
+def test_a_channel_that_comes_back_is_read_whole(slack, sync, texts):
+    for number in range(14):
+        slack.say(INCIDENTS, number * DAY // 2, f"Note {number}")
+    sync(slack.source())
+    channel = slack.channels.pop()
+    sync(slack.source())
+    slack.channels.append(channel)
+    sync(slack.source())
+    assert len(texts()) == 14

@@ -55,6 +55,8 @@ FOLDER = '[sources.docs]\ntype = "folder"\npath = "docs"\n'
         ),
         ('[[rule]]\npolicy = "lastest"', "line 2: rule.1.policy: 'lastest' is not known. Did you mean latest?"),
         ('[people]\n"*" = ["a@b"]', "line 2: people.*: That is no caller's name."),
+        ('[people]\nbo = []\nann = "a@b"', "line 3: people.ann: It takes a list"),
+        (FOLDER + 'encoding = "klingon"', "line 4: sources.docs.encoding:"),
         ("store = docs", "not valid TOML: Invalid value (at line 1, column 9)"),
     ],
 )
@@ -83,12 +85,34 @@ def test_a_folder_inside_another_keeps_its_own_settings(store, tmp_path):
     put(tmp_path / "all", {"a.md": "Open", "hr/b.md": "Pay", "hr/c.txt": "Left out"})
     inner = {"type": "folder", "path": "all/hr", "readers": ["hr"], "exclude": ["*.txt"]}
     config = configured(tmp_path, all={"type": "folder", "path": "all", "exclude": ["b.md"]}, hr=inner)
+    store.sync_sources("all", config=config)
+    assert keys(store.records()) == ["all/a.md"]
     for _ in range(2):
         store.sync_sources(config=config)
         assert (sorted(keys(store.records())), keys(store.acting_as("bo").records())) == (
             ["all/a.md", "hr/b.md"],
             ["all/a.md"],
         )
+
+
+def test_a_source_that_moves_or_is_renamed_loses_nothing(store, sync, texts, tmp_path):
+    put(tmp_path / "all", {"a.md": "Outer", "docs/b.md": "Inner"})
+    for path, expected in (("all", ["Inner", "Outer"]), ("all/docs", ["Inner"]), ("all", ["Inner", "Outer"])):
+        sync({"type": "folder", "path": path})
+        assert texts() == expected
+    other = {"type": "folder", "path": str(put(tmp_path / "other", {}))}
+    renamed = configured(tmp_path, notes={"type": "folder", "path": "all"}, other=other)
+    store.sync_sources("notes", config=renamed)
+    store.sync_sources("other", config=renamed, prune=True)
+    assert texts() == ["Inner", "Outer"]
+
+
+def test_a_folder_that_was_once_ingested_by_itself_is_kept_in_sync(store, sync, texts, tmp_path):
+    put(tmp_path / "all", {"a.md": "Outer", "hr/b.md": "Old"})
+    store.ingest(tmp_path / "all/hr", readers=["hr"])
+    put(tmp_path / "all", {"hr/b.md": "New"})
+    sync({"type": "folder", "path": "all"})
+    assert (texts(), texts("bo")) == (["New", "Outer"], ["Outer"])
 
 
 def test_the_people_and_the_rules_apply_to_files_too(store, texts, tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,7 +29,7 @@ from pinpack.ingest.sources.protocol import (
     SourceType,
     is_review_due,
 )
-from pinpack.ingest.sources.service import Refused, Service, check_url
+from pinpack.ingest.sources.service import Failing, Refused, Service, check_url
 
 _SCOPE = "https://www.googleapis.com/auth/drive.readonly"
 _GOOGLE_TYPE = "application/vnd.google-apps."
@@ -46,8 +47,11 @@ _FILE_FIELDS = (
     f"lastModifyingUser(displayName),permissionIds,hasAugmentedPermissions,{_PERMISSION_FIELDS}"
 )
 _FOLDER_ID = re.compile(r"(?:https://drive\.google\.com/\S*/folders/)?([\w-]+)(?:[/?]\S*)?")
+_NOT_FOUND = 404
 _PAGE_SIZE = 1000
 _PERMISSIONS_PAGE_SIZE = 100
+# When more downloads than this fail in a row, the fault is the service's and not a file's.
+_MOST_FAILURES_IN_A_ROW = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +76,8 @@ class DriveSource:
         token = OAuthToken(options.oauth, context, GOOGLE_TOKEN_URL, _SCOPE)
         self._service = Service("Google Drive", options.url, token, context, is_throttled=_is_throttled)
         self._inherited: dict[str, list[Object]] = {}
+        self._failures_in_a_row = 0
+        self._has_passed_over = False
 
     def listings(self) -> Iterator[Listing]:
         bookmark = self._context.bookmark
@@ -80,10 +86,22 @@ class DriveSource:
             yield from self._whole_tree()
         else:
             yield changes
+        if self._has_passed_over:  # The feed won't name that file again, so the next run walks the tree.
+            yield Listing(bookmark={})
 
     def fetch(self, requests: Sequence[Request]) -> Iterator[Content]:
         for request in requests:
-            yield Content(request, self._download(request), is_final=True, label=request.file.name)
+            try:
+                parts = self._download(request)
+            except Failing as error:
+                self._failures_in_a_row += 1
+                if self._failures_in_a_row > _MOST_FAILURES_IN_A_ROW:
+                    raise
+                self._has_passed_over = True
+                yield Content(request, [Failed("the download", str(error))], label=request.file.name)
+            else:
+                self._failures_in_a_row = 0
+                yield Content(request, parts, is_final=True, label=request.file.name)
 
     def close(self) -> None:
         self._service.close()
@@ -101,16 +119,22 @@ class DriveSource:
                 return
 
     def _whole_tree(self) -> Iterator[Listing]:
-        top = self._get(f"files/{self._folder_id}", fields="id,mimeType,driveId,trashed")
-        if top["mimeType"] != _FOLDER or top.get("trashed"):
-            raise SourceError("What `folder` names is no folder, or is in the bin.")
+        """All the readers come before any download, so that no file's failure can hold up a loss of access."""
+        try:
+            top = self._get(f"files/{self._folder_id}", fields="id,mimeType,driveId,trashed,parents")
+            if top["mimeType"] != _FOLDER or top.get("trashed"):
+                raise Refused("What `folder` names is no folder, or is in the bin.", _NOT_FOUND)
+        except Refused as error:
+            if error.status == _NOT_FOUND:
+                yield Listing(readers=dict.fromkeys(self._context.known_paths, ()), bookmark={})
+            raise
         drive_id = top.get("driveId")
         # The feed is opened first, so that it has whatever changes during the walk.
         token = self._get("changes/startPageToken", driveId=drive_id)["startPageToken"]
         started = times.now()
         folders = {top["id"]: ""}
         waiting = [top["id"]]
-        listed: set[str] = set()
+        items: list[Item] = []
         while waiting:
             folder_id = waiting.pop()
             for files in self._children(folder_id, drive_id):
@@ -119,11 +143,21 @@ class DriveSource:
                         folders[inner["id"]] = f"{folders[folder_id]}{_step(inner)}/"
                         waiting.append(inner["id"])
                 listing = self._listing([(folders[folder_id], file) for file in files if file["mimeType"] != _FOLDER])
-                listed.update(listing.readers)
-                yield listing
-        bookmark = {"token": token, "drive": drive_id, "folders": folders, "reviewed": started.isoformat()}
-        gone = sorted(set(self._context.known_paths) - listed)
-        yield Listing(removed=gone, readers=dict.fromkeys(gone, ()), bookmark=bookmark)
+                items += listing.items
+                yield Listing(readers=listing.readers)
+        gone = sorted(set(self._context.known_paths) - {item.path for item in items})
+        yield Listing(items, removed=gone, readers=dict.fromkeys(gone, ()))
+        tree = {"drive": drive_id, "folders": folders, "above": self._folders_above(top)}
+        yield Listing(bookmark={"token": token, "reviewed": started.isoformat(), **tree})
+
+    def _folders_above(self, folder: Object) -> list[str]:
+        """Their sharing is inherited. The list ends with the first that the account can't open."""
+        above: list[str] = []
+        with suppress(Refused):
+            while folder.get("parents") and folder["parents"][0] not in above:
+                above.append(folder["parents"][0])
+                folder = self._get(f"files/{above[-1]}", fields="parents")
+        return above
 
     def _children(self, folder_id: str, drive_id: str | None) -> Iterator[list[Object]]:
         pages = self._pages(
@@ -156,7 +190,8 @@ class DriveSource:
             file = change.get("file") or {}
             parent = next((parent for parent in file.get("parents", ()) if parent in folders), None)
             is_our_drive = change.get("changeType") == "drive" and bookmark["drive"]
-            if is_our_drive or file_id in folders or (parent and file["mimeType"] == _FOLDER):
+            is_our_folder = file_id in folders or file_id in bookmark["above"]
+            if is_our_drive or is_our_folder or (parent and file["mimeType"] == _FOLDER):
                 return None
             if parent and not change.get("removed") and not file.get("trashed"):
                 present.append((folders[parent], file))

@@ -16,13 +16,25 @@ from pinpack.core.records import Draft, Link
 from pinpack.ingest.formats.json_files import Object, converted
 from pinpack.ingest.formats.protocol import Part, SourceFile
 from pinpack.ingest.formats.tickets.github import github_drafts
-from pinpack.ingest.sources.protocol import Content, Context, Item, Listing, Problem, Request, SourceType, is_review_due
+from pinpack.ingest.sources.protocol import (
+    Content,
+    Context,
+    Item,
+    Listing,
+    Problem,
+    Request,
+    SourceError,
+    SourceType,
+    is_review_due,
+)
 from pinpack.ingest.sources.service import FixedToken, Refused, Service, check_url, server_time
 
 _PUBLIC_URL = "https://github.com"
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _PAGE_SIZE = 100
 _GONE_STATUSES = (404, 410)
+# GitHub asks for this pause after a secondary rate limit that names none.
+_THROTTLED_SECONDS = 60
 # A change may take a moment to show in a listing, so each run looks back a little before the last.
 _OVERLAP = timedelta(minutes=5)
 
@@ -55,17 +67,38 @@ class GitHubSource:
         self._context = context
         self._repository = f"repos/{options.repository}"
         token = FixedToken(options.token_env, context) if options.token_env else None
-        self._service = Service("GitHub", options.api_url, token, context, headers=_HEADERS, is_throttled=_is_throttled)
+        self._service = Service(
+            "GitHub",
+            options.api_url,
+            token,
+            context,
+            headers=_HEADERS,
+            is_throttled=_is_throttled,
+            throttled_seconds=_THROTTLED_SECONDS,
+        )
         self._edits: dict[str, str] = dict(context.bookmark.get("edits", {}))
         """When a comment was edited, by the number of its ticket, if that was after the ticket's own last update."""
 
     def listings(self) -> Iterator[Listing]:
-        response = self._service.get(self._repository)
+        bookmark = self._context.bookmark
+        closed = Listing(readers={self._context.root: []})
+        try:
+            response = self._service.get(self._repository)
+        except Refused as error:
+            if error.status in _GONE_STATUSES:  # That is also how a repository looks once it has become private.
+                yield closed
+            raise
         repository = self._service.json_of(response)
         self._repository = f"repos/{repository['full_name']}"  # It may have been renamed.
-        yield Listing(readers={self._context.root: self._readers(repository)})
+        is_private = repository.get("private") is not False
+        try:
+            readers = self._collaborators() if is_private else None
+        except SourceError:
+            if not bookmark.get("is_private"):
+                yield closed
+            raise
+        yield Listing(readers={self._context.root: readers})
 
-        bookmark = self._context.bookmark
         edited = self._note_edits(bookmark["since"]) if bookmark else set()
         reviewed = bookmark.get("reviewed")
         if is_review_due(reviewed):
@@ -75,7 +108,7 @@ class GitHubSource:
             yield from self._changed_tickets(bookmark["since"], edited)
         yield self._releases()
         since = f"{server_time(response) - _OVERLAP:%Y-%m-%dT%H:%M:%SZ}"
-        yield Listing(bookmark={"since": since, "reviewed": reviewed, "edits": self._edits})
+        yield Listing(bookmark={"since": since, "reviewed": reviewed, "edits": self._edits, "is_private": is_private})
 
     def fetch(self, requests: Sequence[Request]) -> Iterator[Content]:
         for request in requests:
@@ -101,9 +134,7 @@ class GitHubSource:
     def _all(self, path: str, **parameters: Any) -> list[Object]:
         return [entry for page in self._pages(path, **parameters) for entry in page]
 
-    def _readers(self, repository: Object) -> list[str] | None:
-        if repository.get("private") is False:
-            return None
+    def _collaborators(self) -> list[str]:
         try:
             return [f"github:{person['login'].lower()}" for person in self._all("collaborators", affiliation="all")]
         except Refused as error:
@@ -194,4 +225,9 @@ def _is_throttled(response: Response) -> bool:
     return response.status_code == 403 and (has_limit or "rate limit" in response.text)
 
 
-SOURCE_TYPE = SourceType("github", GitHubOptions, GitHubSource)
+def _root(options: GitHubOptions) -> str:
+    """A source that is pointed at another repository must not give that one's readers to the records of the first."""
+    return f"github://{options.url.partition('://')[2].rstrip('/')}/{options.repository}".lower()
+
+
+SOURCE_TYPE = SourceType("github", GitHubOptions, GitHubSource, _root)

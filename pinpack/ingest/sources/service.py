@@ -33,6 +33,10 @@ class Refused(SourceError):
         self.status = status
 
 
+class Failing(SourceError):
+    """The service has answered each try of one request with an error of its own."""
+
+
 class Token(Protocol):
     def value(self) -> str: ...
 
@@ -83,8 +87,13 @@ class Service:
         headers: Mapping[str, str] | None = None,
         file_domains: tuple[str, ...] = (),
         is_throttled: Callable[[httpx.Response], bool] = lambda response: False,
+        throttled_seconds: float = 0,
     ) -> None:
-        """`file_domains` get the token too. `is_throttled` knows a refusal that is only for too many requests."""
+        """`file_domains` get the token too. `is_throttled` knows a refusal that is only for too many requests.
+
+        `throttled_seconds` is the pause after such a refusal, if the answer names none.
+        """
+        self._throttled_seconds = throttled_seconds
         self._name = name
         self._token = token
         self._context = context
@@ -114,6 +123,7 @@ class Service:
         may_renew = True
         while not self._context.stop.is_set():
             asked_seconds = 0.0
+            error_type = SourceError
             try:
                 response = self._send(build_request())
             except httpx.HTTPError as error:
@@ -130,9 +140,13 @@ class Service:
                 if response.status_code not in _PASSING_STATUSES and not self._is_throttled(response):
                     raise Refused(f"{cause}.", response.status_code)
                 asked_seconds = min(_asked_seconds(response.headers), _LONGEST_WAIT.total_seconds())
+                if response.is_client_error:
+                    asked_seconds = asked_seconds or self._throttled_seconds
+                elif not asked_seconds:
+                    error_type = Failing
             if not backoff.pause(asked_seconds):
                 retry_at = times.now() + timedelta(seconds=asked_seconds) if asked_seconds else None
-                raise SourceError(f"{cause}. The next sync goes on from here.", retry_at)
+                raise error_type(f"{cause}. A later sync tries again.", retry_at)
         raise Stopped("The sync was stopped.")
 
     def _send(self, request: httpx.Request) -> httpx.Response:

@@ -89,6 +89,7 @@ class SlackSource:
         self._service = Service("Slack", options.url, token, context, file_domains=_FILE_DOMAINS)
         self._bookmark: dict[str, dict[str, Any]] = dict(context.bookmark)
         self._names: dict[str, str] = {}
+        self._private_ids: set[str] = set()
         self._unread_threads: list[_Thread] = []
         self._known: dict[str, list[str]] = defaultdict(list)
         """The paths that the store has, by the id of their channel."""
@@ -104,11 +105,18 @@ class SlackSource:
         wanted = [entry for entry in entries if self._context.wants(entry.get("name") or entry["id"])]
 
         # A private channel that the app was removed from is no longer listed, so its members are unknown.
-        lost = [self._path(channel_id) for channel_id in self._known.keys() - {entry["id"] for entry in wanted}]
-        yield Listing(readers=dict.fromkeys(lost, ()), removed=lost)
+        wanted_ids = {entry["id"] for entry in wanted}
+        lost = [self._path(channel_id) for channel_id in self._known.keys() - wanted_ids]
+        self._bookmark = {channel_id: state for channel_id, state in self._bookmark.items() if channel_id in wanted_ids}
+        yield Listing(readers=dict.fromkeys(lost, ()), removed=lost, bookmark=self._bookmark if lost else None)
+        self._private_ids = {entry["id"] for entry in wanted if not _is_public(entry)}
         channels = []
-        for entry in wanted:
-            members = None if _is_public(entry) else self._members(entry)
+        for position, entry in enumerate(wanted):
+            try:
+                members = self._members(entry) if entry["id"] in self._private_ids else None
+            except SourceError:
+                yield self._closing_the_newly_private(wanted[position:])
+                raise
             yield Listing(readers={self._path(entry["id"]): None if members is None else _identities(members, users)})
             if entry.get("is_member", True) or self._is_persons_token:
                 channels.append(Channel(entry["id"], channel_title(entry, members or [], self._names), readers=None))
@@ -165,6 +173,12 @@ class SlackSource:
             self._context.omissions.failed.append(Problem(self._path(entry["id"]), reason))
             return []
 
+    def _closing_the_newly_private(self, entries: list[Object]) -> Listing:
+        """While members can't be listed, a private channel keeps its last readers, unless those were everyone."""
+        private_ids = [entry["id"] for entry in entries if entry["id"] in self._private_ids]
+        were_open = [each for each in private_ids if not self._bookmark.get(each, {}).get("is_private")]
+        return Listing(readers=dict.fromkeys(map(self._path, were_open), ()))
+
     def _channel_listings(self, channel: Channel) -> Iterator[Listing]:
         """First what is new, down to the day of the last run. Then a review of the rest, if one is due."""
         state = self._bookmark.get(channel.id, {})
@@ -187,7 +201,7 @@ class SlackSource:
         yield self._bookmarked(channel, state)
 
     def _bookmarked(self, channel: Channel, state: dict[str, Any]) -> Listing:
-        self._bookmark = self._bookmark | {channel.id: state}
+        self._bookmark = self._bookmark | {channel.id: state | {"is_private": channel.id in self._private_ids}}
         return Listing(bookmark=self._bookmark)
 
     def _history(self, channel: Channel, end_day: str) -> Iterator[_Days]:

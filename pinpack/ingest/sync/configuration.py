@@ -12,10 +12,11 @@ from pinpack.core.records import EVERYONE, PRIVATE
 from pinpack.core.rules import Rule, Rules, rules_from
 from pinpack.core.times import parse_duration
 from pinpack.core.validation import check_caller_name, check_names
+from pinpack.ingest.formats.decoding import check_encoding
 from pinpack.ingest.sources.clones import GitOptions, host_and_path
 from pinpack.ingest.sources.protocol import SourceType
 from pinpack.ingest.sources.types import load_type, type_names
-from pinpack.ingest.sync.options import Options, check_options
+from pinpack.ingest.sync.options import Options, check_options, check_patterns
 from pinpack.ingest.sync.people import People
 from pinpack.ingest.sync.toml_file import TomlFile
 from pinpack.ledger.sync.roots import is_within
@@ -51,7 +52,7 @@ class _TopKeys:
     space: str | None = None
     model: str | None = None
     rules: str = ""
-    people: dict[str, tuple[str, ...]] | None = None
+    people: dict[str, Any] | None = None
     sources: dict[str, dict[str, Any]] | None = None
 
 
@@ -95,6 +96,8 @@ def read_configuration(path: str | os.PathLike[str]) -> Configuration:
 
     for name, identities in (top.people or {}).items():
         with file.blame("people", name):
+            if not isinstance(identities, list):
+                raise InvalidInput('It takes a list of addresses and ids, as in ["ann@example.org"].')
             check_names(identities, "An address or id")
             if check_caller_name(name) in (EVERYONE, PRIVATE):
                 raise InvalidInput("That is no caller's name.")
@@ -102,20 +105,28 @@ def read_configuration(path: str | os.PathLike[str]) -> Configuration:
     sources = {name: _source(file, name, table, folder, people) for name, table in (top.sources or {}).items()}
     sources = {name: _with_origin_of_readers(file, source, sources) for name, source in sources.items()}
     _check_folders_differ(file, sources)
+    sources = {name: _with_inner_sources(source, sources) for name, source in sources.items()}
     return Configuration(
         path=file.path,
         store=top.store if "://" in top.store else _beside(folder, top.store),
         space=top.space,
         model=top.model,
         rules=Path(_beside(folder, top.rules)) if top.rules else rules or None,
-        sources=dict(sorted(sources.items(), key=lambda entry: _turn(entry[1], sources))),
+        sources=dict(sorted(sources.items(), key=lambda entry: _turn(entry[1]))),
     )
 
 
-def _turn(source: SourceSettings, sources: dict[str, SourceSettings]) -> tuple[bool, int]:
-    """A source comes after the one whose readers it has, and after the folders inside it, which have their own."""
+def _with_inner_sources(source: SourceSettings, sources: dict[str, SourceSettings]) -> SourceSettings:
+    if source.type != "folder":
+        return source
     folders = [other.own_options.path for other in sources.values() if other.type == "folder" and other is not source]
-    inner = [path for path in folders if source.type == "folder" and is_within(path, source.own_options.path)]
+    inner = tuple(path for path in folders if is_within(path, source.own_options.path))
+    return replace(source, options=replace(source.options, inner_sources=inner))
+
+
+def _turn(source: SourceSettings) -> tuple[bool, int]:
+    """A source comes after the one whose readers it has, and after the folders inside it, which have their own."""
+    inner = source.options.inner_sources
     return bool(source.readers_from or inner), len(inner)
 
 
@@ -147,6 +158,10 @@ def _source(file: TomlFile, name: str, table: dict[str, Any], folder: Path, peop
         own_options = FolderOptions(_beside(folder, own_options.path))
     shared = file.convert({key: table[key] for key in shared_names if key in table}, _SharedKeys, place)
 
+    for key, check in (("include", check_patterns), ("exclude", check_patterns), ("encoding", check_encoding)):
+        if key in table:
+            with file.blame(*place, key):
+                check(table[key])
     with file.blame(*place):
         if "/" in name or "#" in name:
             raise InvalidInput("A source's name begins its records' keys, so it has no / or # in it.")

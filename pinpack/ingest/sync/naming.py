@@ -4,12 +4,12 @@ A place is a path that was given to ingest, now or earlier. Places may lie insid
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, count
 
 from pinpack.core.validation import one_line
-from pinpack.ingest.sources.locations import location_of, storable
+from pinpack.ingest.sources.locations import LocalPath, location_of, storable
 from pinpack.ledger.sync.protocol import KnownFile
 from pinpack.ledger.sync.roots import Place, is_within, places_around, readers_of
 
@@ -67,10 +67,14 @@ class Places:
         self._claim(key, stored_path)
         return key
 
+    def reserve(self, paths_by_key: Mapping[str, str]) -> None:
+        """Keep keys for the items that once had them. Another item's readers would get to read their history."""
+        self._paths_by_key = {**paths_by_key, **self._paths_by_key}
+
     def forget(self, files: Iterable[KnownFile]) -> None:
-        """Free the keys of files that are gone."""
+        """Free the keys of local files that are gone. Those of a service's items stay reserved."""
         for file in files:
-            if self._paths_by_key.get(file.key) == file.path:
+            if self._paths_by_key.get(file.key) == file.path and isinstance(location_of(file.path), LocalPath):
                 del self._paths_by_key[file.key]
 
     def _is_available(self, key: str, stored_path: str, place: Place) -> bool:

@@ -26,6 +26,8 @@ class Options:
     retires_excluded: bool = False
     """The patterns say what the source holds, and not only what this run reads."""
     follows_permissions: bool = True
+    inner_sources: tuple[str, ...] = ()
+    """The folders inside this source's that are sources of their own."""
 
 
 def check_options(
@@ -39,8 +41,8 @@ def check_options(
     encoding: object,
 ) -> Options:
     return Options(
-        include=_check_patterns(include),
-        exclude=_check_patterns(exclude),
+        include=check_patterns(include),
+        exclude=check_patterns(exclude),
         source=None if source is None else check_name(source, "source"),
         readers=None if readers is None else check_members(readers, "readers"),
         participants_read=participants_read,
@@ -49,7 +51,7 @@ def check_options(
     )
 
 
-def _check_patterns(lines: Iterable[str] | None) -> tuple[str, ...]:
+def check_patterns(lines: Iterable[str] | None) -> tuple[str, ...]:
     """The patterns keep their order, which matters as it does in a .gitignore file."""
     if isinstance(lines, str):
         lines = [lines]

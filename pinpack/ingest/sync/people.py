@@ -36,8 +36,6 @@ class People:
 def _spellings(identity: str) -> list[str]:
     if identity.startswith("slack:"):
         return [identity, identity.removeprefix("slack:")]  # An export's readers have the bare id.
-    if "@" in identity:
-        return [identity, f"domain:{identity.rpartition('@')[2]}"]
     return [identity]
 
 

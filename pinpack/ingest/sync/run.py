@@ -105,6 +105,7 @@ class Sync:
     ) -> None:
         """What the service gave before a failure is stored, and the failure is raised."""
         self._register([root])
+        self._places.reserve(self._state.former_keys(root))
         self._fetches_all = fetches_all
         known_paths = {path for path in self._known if is_within(path, root)}
         wants = self._matches_patterns or (lambda name: True)
@@ -239,8 +240,8 @@ class Sync:
     def _is_selected(self, item: Item) -> bool:
         """Apply the include and exclude patterns. A file that they leave out must still get new readers."""
         options = self._options
-        if options.retires_excluded and self._places.of(item.path).source != options.source:
-            return False  # It is in a folder that is a source of its own.
+        if _is_within_any(item.path, options.inner_sources):
+            return False
         if self._matches_patterns is None or not (item.is_file or item.name):
             return True
         if self._matches_patterns(self._name(item)):
@@ -367,7 +368,7 @@ def _pattern_test(options: Options) -> Callable[[str], bool] | None:
     return lambda name: include.match_file(name) and not exclude.match_file(name)
 
 
-def _is_within_any(path: str, folders: list[str]) -> bool:
+def _is_within_any(path: str, folders: Sequence[str]) -> bool:
     return any(is_within(path, folder) for folder in folders)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ class SourceRun:
         self._progress = progress
         self._is_full = full
         self._secrets = Secrets()
-        self._root = _root_of(source)
+        self._root = root_of(source)
         self._others = {saved.status.name: saved for saved in state.sources()}
         self._saved = self._others.get(source.name) or SourceState(SourceStatus(source.name, source.type, self._root))
         self._settings_digest = _digest_of(source)
@@ -44,8 +45,8 @@ class SourceRun:
     def run(self) -> Report:
         retry_at = self._saved.status.retry_at
         if retry_at and retry_at > times.now():
-            reason = f"its service has asked not to be called before {retry_at:%Y-%m-%d %H:%M} UTC"
-            return Report(skipped=[Problem(self._root, reason)])
+            reason = f"The service has asked not to be called before {retry_at:%Y-%m-%d %H:%M} UTC."
+            return Report(failed=[Problem(self._root, reason)], error=reason)
         clone_failure = self._update_clone() if self._source.type == "git" else None
         removed = self._leave_earlier_folder() if clone_failure is None else 0
         sync = Sync(
@@ -64,7 +65,7 @@ class SourceRun:
         report = sync.report()
         report.removed += removed
         if self._saved.status.root != self._root and sync.failure is None:
-            report.removed += retire_root(self._state, self._saved.status.root)
+            report.removed += retire_root(self._state, self._saved.status.root, sparing=[self._root])
         if not isinstance(sync.failure, Stopped):
             roots = [self._root, self._saved.status.root, *sync.vanished_places()]
             self._state.note_failures(roots, list(report.failed), sync.unretried_failures())
@@ -105,7 +106,8 @@ class SourceRun:
             origin = self._others.get(source.readers_from)
             readers = tuple(name for name in (origin.readers if origin else ()) if name != PRIVATE)
             return replace(source.options, readers=readers or (_NOBODY,))
-        if source.service and not source.service.root and source.options.readers is None:
+        # A mailbox keeps its last readers, since nothing at its source says who may read it.
+        if source.service and source.type != "imap" and source.options.readers is None:
             return replace(source.options, readers=(EVERYONE,))
         return source.options
 
@@ -127,12 +129,13 @@ class SourceRun:
         return replace(status, failing_since=before.failing_since or now, error=report.error, retry_at=retry_at)
 
 
-def retire_root(state: SyncState, root: str) -> int:
-    """Retire all that came from a place which no source reads any more."""
-    return state.release([root], [file.path for file in state.files() if is_within(file.path, root)], [])
+def retire_root(state: SyncState, root: str, sparing: Sequence[str] = ()) -> int:
+    """Retire all that came from a place which no source reads any more, but for what lies in the places spared."""
+    paths = [file.path for file in state.files() if is_within(file.path, root)]
+    return state.release([root], [path for path in paths if not any(is_within(path, kept) for kept in sparing)], [])
 
 
-def _root_of(source: SourceSettings) -> str:
+def root_of(source: SourceSettings) -> str:
     if source.service:
         url = source.service.root(source.own_options) if source.service.root else f"{source.type}://{source.name}"
         return ServiceUrl(url).stored_path()

@@ -35,6 +35,9 @@ class DryRun:
     def files(self) -> list[KnownFile]:
         return self._real.files()
 
+    def former_keys(self, root: str) -> dict[str, str]:
+        return self._real.former_keys(root)
+
     def apply(self, steps: Sequence[FileRecord | FileFinished], undo: bool = True) -> BatchResult:
         result = self._real.apply(steps, undo)
         self._read_so_far.held.extend(result.undone)

@@ -71,6 +71,12 @@ def records_under(transaction: Transaction, root: str) -> int:
     return select_number(transaction, sql, *bounds_of(root))
 
 
+def former_keys(transaction: Transaction, root: str) -> dict[str, str]:
+    """The keys that have left the items under `root`, each with an item that had it."""
+    sql = f"SELECT key, path FROM holdings WHERE {WITHIN} AND NOT {_IS_PRESENT}"
+    return dict(transaction.execute(sql, bounds_of(root)).fetchall())
+
+
 def is_known(transaction: Transaction, path: str) -> bool:
     return transaction.execute("SELECT 1 FROM files WHERE path = ?", (path,)).fetchone() is not None
 

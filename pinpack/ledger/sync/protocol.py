@@ -141,6 +141,9 @@ class SyncState(Protocol):
     def files(self) -> list[KnownFile]:
         """The files of all earlier ingests."""
 
+    def former_keys(self, root: str) -> dict[str, str]:
+        """The keys that have left the items under `root`, each with an item that had it."""
+
     def apply(self, steps: Sequence[FileRecord | FileFinished], undo: bool = ...) -> BatchResult:
         """Store a batch in one transaction. With `undo`, only report what that would do."""
 

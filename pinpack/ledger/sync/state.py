@@ -59,6 +59,10 @@ class LedgerSyncState:
         with self._ledger.database.read_transaction() as transaction:
             return file_keys.known_files(transaction)
 
+    def former_keys(self, root: str) -> dict[str, str]:
+        with self._ledger.database.read_transaction() as transaction:
+            return file_keys.former_keys(transaction, root)
+
     def apply(self, steps: Sequence[FileRecord | FileFinished], undo: bool = False) -> BatchResult:
         # Chunking is slow, so all of it is done before the write lock is taken.
         entries = [self._chunk_draft(step.draft) for step in steps if isinstance(step, FileRecord)]
