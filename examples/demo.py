@@ -1,4 +1,4 @@
-"""Ingest a small made-up workspace and this repository, ask why, and hand a note from one agent to another.
+"""Ingest a small made-up workspace, ask why, and hand a note from one agent to another.
 
 Usage: python examples/demo.py [FOLDER]. The store is made afresh in FOLDER/store, by default under build/demo.
 """
@@ -65,9 +65,8 @@ def main(folder: Path) -> None:
     service = make_repository(folder / "checkout-service")
 
     with pinpack.open(folder / "store") as store:
-        team = store.ingest(WORKSPACE / "wiki", WORKSPACE / "mail", WORKSPACE / "events.jsonl", service)
-        own = store.ingest(PROJECT, source="pinpack", include=["/docs/*.md"])
-        print(f"Ingested {team.added} records of the workspace, and {own.added} of Pinpack's docs and history.")
+        report = store.ingest(WORKSPACE / "wiki", WORKSPACE / "mail", WORKSPACE / "events.jsonl", service)
+        print(f"Ingested {report.added} records: a wiki, a mailbox, a log of events and a repository.")
         store.wait()
         show(QUESTION, store.pack(QUESTION, budget=700))
 

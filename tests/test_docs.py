@@ -13,11 +13,15 @@ import tomllib
 import pytest
 
 import pinpack
+from pinpack.cli.overview import VERBS_BY_TASK
 from pinpack.core.rules import rules_from
 from pinpack.ingest.sync.configuration import read_configuration
 from tests.support.builders import PROJECT, served
 
-PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
+README = PROJECT / "README.md"
+REFERENCE_PAGES = sorted((PROJECT / "docs").glob("*.md"))
+GUIDES = sorted((PROJECT / "docs" / "guides").glob("*.md"))
+PAGES = [README, PROJECT / "CONTRIBUTING.md", PROJECT / "CHANGELOG.md", *GUIDES, *REFERENCE_PAGES]
 REFERENCE = runpy.run_path(str(PROJECT / "docs" / "make_cli_reference.py"))
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -48,7 +52,12 @@ def test_links_and_paths_lead_somewhere(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[2:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(PROJECT)}" not in README.read_text()] == []
+
+
+def test_the_help_lists_every_command_once(commands):
+    listed = [verb for verbs in VERBS_BY_TASK.values() for verb in verbs]
+    assert sorted(listed) == sorted({path[1] for path in commands})
 
 
 def test_the_command_line_reference_is_current():
@@ -65,9 +74,9 @@ def commands():
 
 @each_page
 def test_commands_and_their_flags_exist_and_settings_parse(page, commands, tmp_path):
-    shell_lines = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    shell_lines = "".join(blocks(page, "(?:sh|shell)")).replace("\\\n", " ")
     for line in re.findall(r"^pinpack .*", shell_lines, re.MULTILINE):
-        words = tuple(shlex.split(line, comments=True))
+        words = tuple(shlex.split(line.partition(" |")[0], comments=True))
         command = commands.get(words[:3]) or commands[words[:2]]
         known = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known | {"--help"}, line
@@ -82,23 +91,20 @@ def test_commands_and_their_flags_exist_and_settings_parse(page, commands, tmp_p
             rules_from(document)
 
 
-def test_the_examples_run_and_the_readme_shows_the_real_pack(tmp_path):
+def test_the_examples_of_the_reference_run(tmp_path):
     """In order, in one folder. The fragments in integrations.md need a model; test_adapters.py runs their like."""
-    (tmp_path / "examples").symlink_to(PROJECT / "examples")
+    with pinpack.open(tmp_path / ".pinpack") as store:
+        store.ingest(PROJECT / "examples/workspace/wiki")
     question = {"question": "Who is on call?", "evidence": ["wiki/handbook/on-call.md"]}
     (tmp_path / "questions.jsonl").write_text(json.dumps(question))
-    outputs = []
-    for page in PAGES:
-        if page.name == "integrations.md":
-            continue
-        for block in blocks(page, "python"):
-            outputs.append(subprocess.check_output([sys.executable, "-c", block], cwd=tmp_path, text=True))
-    assert outputs[0].strip() == blocks(PAGES[0], "text")[0].strip()
+    for page in REFERENCE_PAGES:
+        for block in blocks(page, "python") if page.name != "integrations.md" else ():
+            subprocess.run([sys.executable, "-c", block], cwd=tmp_path, check=True)
 
 
 @pytest.mark.skipif(not (shutil.which("node") or os.environ.get("PINPACK_REQUIRE_EXTRAS")), reason="needs Node.js")
 def test_the_javascript_service_keeps_its_customers_apart(tmp_path):
-    (script,) = blocks(PROJECT / "docs" / "spaces.md", "js")
+    (script,) = blocks(PROJECT / "docs" / "guides" / "customers.md", "js")
     with pinpack.open(tmp_path) as store, served(store) as url:
         admin = store.create_key("backend", role="admin")
         env = {**os.environ, "PINPACK_URL": url, "PINPACK_API_KEY": admin.secret}

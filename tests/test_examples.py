@@ -21,6 +21,10 @@ def check_demo(output):
         "A fourth retry counts as a new",
     ):
         assert evidence in why
+    headings = {line.split(" · ")[1] for line in output.splitlines() if line.count(" · ") == 2}
+    related = ("duplicate-charges", "Duplicate charges", "payments.py", "commit ", "releases.md")
+    assert [heading for heading in headings if not any(name in heading for name in related)] == []
+    assert "basket" not in output
     assert "=== Pinned" in handoff
     assert "researcher: Auth flow moved to v2" in handoff
 

@@ -94,15 +94,18 @@ def _flag(found: re.Match[str]) -> str:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator["Progress"]:
-    """A bar on a terminal, and an occasional line in a log. Quick work shows neither."""
+def progress_bar(label: str, hint: str = "") -> Iterator["Progress"]:
+    """A bar on a terminal, and an occasional line in a log, after the `hint`. Quick work shows none of them."""
     on_terminal = sys.stderr.isatty()
     due = time.monotonic() + (_QUIET_SECONDS if on_terminal else _LOG_LINE_SECONDS)
     draw: Progress | None = None
 
     def advance(done: int, total: int) -> None:
-        nonlocal draw, due
+        nonlocal draw, due, hint
         if draw is None and time.monotonic() > due and total:
+            if hint:
+                warn(hint)
+                hint = ""
             if on_terminal:
                 draw = stack.enter_context(_rich_bar(label))
             else:

@@ -130,7 +130,7 @@ def wait_command(store: StoreOption = DEFAULT_STORE, space: SpaceOption = None, 
 
 def wait_for_vectors(handle: pinpack.Store) -> None:
     try:
-        with progress_bar("Embedding") as progress:
+        with progress_bar("Embedding", "Packs already find all of it by keywords. Ctrl-C loses nothing.") as progress:
             handle.wait(progress=progress)
     except KeyboardInterrupt:
         warn("Stopped. What was written is safe, and `pinpack wait` embeds the rest.")

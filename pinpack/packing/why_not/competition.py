@@ -115,7 +115,7 @@ def _by_its_fate(case: Case, replayed: Pack, candidates: list[Candidate]) -> Rea
         return Reason(Cause.NO_ROOM, f"{rank}, and there was no room for it in {_budget(case)}.", candidate=best)
     if best.reason == Fate.OFF_TOPIC:
         return Reason(Cause.WEAK_MATCH, "Nothing that was searched is on the query's topic.", candidate=best)
-    return Reason(Cause.WEAK_MATCH, f"{rank}, which is too weak a match for any budget.", candidate=best)
+    return Reason(Cause.WEAK_MATCH, f"{rank}, which is too weak a match to be offered.", candidate=best)
 
 
 def _budget(case: Case) -> str:
