@@ -21,6 +21,13 @@ def definitions(store, table="links"):
     return {name.removeprefix(DEFINITION) for name in names if name.startswith(DEFINITION)}
 
 
+def changed_definitions(folder, revision):
+    repository = Repository(folder)
+    commits = list(repository.commits("-1", revision))
+    [(_, changed)] = repository.with_definitions(commits, lambda path: True)
+    return changed or {}
+
+
 @pytest.fixture
 def repository(tmp_path):
     shop(tmp_path / "shop")
@@ -29,7 +36,7 @@ def repository(tmp_path):
 
 def test_renames_merges_and_odd_files(tmp_path):
     def changed(files):
-        return Repository(tmp_path).changed_definitions(commit(tmp_path, files, "Work"))
+        return changed_definitions(tmp_path, commit(tmp_path, files, "Work"))
 
     odd = 'é "x"\n:y.py'
     assert changed({odd: till(), "b.py": b"def f():\0\0", "notes.md": till()}) == {odd: {"add_tax", "round_cents"}}
@@ -40,14 +47,14 @@ def test_renames_merges_and_odd_files(tmp_path):
     assert changed({"till.py": till(tax=20)}) == {"till.py": {"add_tax"}}
     git(tmp_path, "checkout", "main")
     git(tmp_path, "merge", "--no-ff", "-m", "Merge", "side")
-    assert Repository(tmp_path).changed_definitions("HEAD") == {}
+    assert changed_definitions(tmp_path, "HEAD") == {}
     (tmp_path / "till.py").unlink()
     assert changed({}) == {"till.py": {"add_tax", "round_cents"}}
 
 
 def test_sweeping_commits_and_huge_files_explain_nothing(tmp_path):
     def changed(files):
-        return Repository(tmp_path).changed_definitions(commit(tmp_path, files, "Work"))
+        return changed_definitions(tmp_path, commit(tmp_path, files, "Work"))
 
     assert changed({f"f{number}.py": till() for number in range(201)}) == {}
     assert changed({"many.py": "".join(f"N{number} = 1\n" for number in range(301))}) == {}
@@ -58,15 +65,15 @@ def test_no_diff_driver_runs(repository, tmp_path):
     for setting in ("diff.external", "diff.own.textconv", "diff.own.command"):
         git(repository, "config", setting, f"touch {tmp_path / 'ran'}; cat")
     last = commit(repository, {".gitattributes": "*.py diff=own\n", "new.py": "N = 1\n"}, "Add a constant")
-    assert Repository(repository).changed_definitions(last) == {"new.py": {"N"}}
+    assert changed_definitions(repository, last) == {"new.py": {"N"}}
     assert not (tmp_path / "ran").exists()
 
 
 def test_the_oldest_commit_of_a_shallow_clone_is_not_credited_with_everything(repository, tmp_path):
     git(tmp_path, "clone", "--depth=2", repository.as_uri(), "shallow")
-    shallow = Repository(tmp_path / "shallow")
-    assert shallow.changed_definitions("HEAD") == {"till.py": {"round_cents"}}
-    assert shallow.changed_definitions("HEAD~") == {}
+    shallow = tmp_path / "shallow"
+    assert changed_definitions(shallow, "HEAD") == {"till.py": {"round_cents"}}
+    assert changed_definitions(shallow, "HEAD~") == {}
 
 
 def test_a_partial_clone_is_not_fetched_into(store, repository, tmp_path):

@@ -17,13 +17,14 @@ from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.patterns import compile_patterns
 from pinpack.ingest.formats.protocol import (
     EXCLUDED,
+    FOR_SECRETS,
+    NO_TEXT,
     Failed,
     Part,
     Reader,
     ReadInside,
     Skipped,
     SourceFile,
-    Unreadable,
     Unsupported,
     reason_of,
     within,
@@ -91,7 +92,7 @@ def _read_zip(file: SourceFile, read_inside: ReadInside) -> Iterator[Part]:
             elif excluded.match_file(f"{file.name}/{path}"):
                 yield Skipped(path, EXCLUDED)
             elif SECRET_FILE.fullmatch(posixpath.basename(path)):
-                yield Skipped(path, "a file for secrets")
+                yield Skipped(path, FOR_SECRETS)
             else:
                 yield from _read_member(file, archive, member, read_inside)
 
@@ -116,7 +117,7 @@ def _read_member(
     else:
         yield from (within(path, part) for part in parts)
         if not any(isinstance(part, Draft | Skipped | Failed) for part in parts):
-            yield Skipped(path, "it holds no text")
+            yield Skipped(path, NO_TEXT)
 
 
 def _time_of(member: zipfile.ZipInfo) -> datetime | None:
@@ -153,7 +154,7 @@ def _unpack(file: SourceFile, path: Path) -> None:
         while block := stream.read(_BLOCK_BYTES):
             target.write(block)
             if target.tell() > limits.MAX_UNPACKED_BYTES:
-                raise Unreadable(f"it unpacks to more than {limits.MAX_UNPACKED_BYTES:,} bytes; unpack it first")
+                raise limits.unpacked_too_much()
     # zstandard takes a file that was cut off for a shorter one, whose lost turns would be retired.
     with path.open("rb") as unpacked:
         unpacked.seek(max(path.stat().st_size - 1, 0))

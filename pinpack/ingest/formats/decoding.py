@@ -32,6 +32,11 @@ def normalise(text: str) -> str:
     return normalised("NFC", encodable(text).lstrip("\ufeff"))
 
 
+def join_surrogates(text: str) -> str:
+    """Make one character of each pair of UTF-16 surrogates. A surrogate without its pair becomes U+FFFD."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def has_byte_order_mark(data: bytes) -> bool:
     return data.startswith(_BYTE_ORDER_MARKS)
 

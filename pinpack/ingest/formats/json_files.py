@@ -61,6 +61,18 @@ def head_values(file: SourceFile) -> tuple[Any, ...]:
     return _head_values(file.head_text.lstrip(), is_named_lines(file))
 
 
+def head_objects(file: SourceFile) -> list[Object]:
+    """Return the objects among the values that a file begins with, and those in its arrays."""
+    return [item for value in head_values(file) for item in objects(value)]
+
+
+def has_value(file: SourceFile, matches: Callable[[Any], bool]) -> bool:
+    """Whether a top-level value matches. The rest of the file is read only if none in its head does."""
+    if any(map(matches, head_values(file))):
+        return True
+    return any(matches(found[1]) for found in values_in(file) if not isinstance(found, Failed))
+
+
 @lru_cache(maxsize=4)  # Each reader of JSON asks in turn.
 def _head_values(text: str, is_lines: bool) -> tuple[Any, ...]:
     if not is_lines and not text.startswith(("{", "[")):

@@ -47,6 +47,11 @@ def open_zip(path: Path) -> zipfile.ZipFile:
     return archive
 
 
+def unpacked_too_much() -> Unreadable:
+    """Return the error for a compressed stream that has passed the limit, and whose whole size is unknown."""
+    return Unreadable(f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes; unpack it first")
+
+
 def require_unpackable(size_bytes: int, members: int) -> None:
     if size_bytes > MAX_UNPACKED_BYTES:
         raise Unreadable(f"it unpacks to {size_bytes:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}")

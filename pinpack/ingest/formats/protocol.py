@@ -14,6 +14,10 @@ from pinpack.ingest.formats.decoding import decode, decode_as_declared, has_byte
 
 ENCRYPTED = "it is encrypted; save a copy without the password"
 EXCLUDED = "left out by the include and exclude patterns"
+FOR_SECRETS = "a file for secrets"
+NO_TEXT = "it holds no text"
+UNKNOWN_FORMAT = "in no format that Pinpack reads"
+NESTED_TOO_DEEPLY = "its parts are nested too deeply"
 _HEAD_BYTES = 8192
 
 
@@ -24,7 +28,7 @@ class Unreadable(Exception):
 class Unsupported(Exception):
     """No reader accepts the file. It is skipped, and what was stored from it before stays."""
 
-    def __init__(self, reason: str = "binary, in no format that Pinpack reads") -> None:
+    def __init__(self, reason: str = f"binary, {UNKNOWN_FORMAT}") -> None:
         super().__init__(reason)
 
 
@@ -35,7 +39,7 @@ def reason_of(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "it needs more memory than the limit"
     if isinstance(error, RecursionError):
-        return "its parts are nested too deeply"
+        return NESTED_TOO_DEEPLY
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return f"{type(error).__name__}: {error}"

@@ -55,9 +55,8 @@ def all_readers() -> tuple[Reader, ...]:
 
 def formats_version() -> str:
     """Changes when a reader does. A file may hold any other, or pass to a new reader, so all are then read again."""
-    return digest(
-        _SHARED_VERSION, ocr.is_installed(), [(reader.name, reader.version) for reader in all_readers()]
-    ).hex()
+    versions = [(reader.name, reader.version) for reader in all_readers()]
+    return digest(_SHARED_VERSION, ocr.is_installed(), versions).hex()
 
 
 def _readers_of_other_packages() -> Iterator[Reader]:

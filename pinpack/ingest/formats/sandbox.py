@@ -68,7 +68,7 @@ _parents_pipe: Connection | None = None
 
 
 def show_progress() -> None:
-    """A reader calls this before each of a limited number of slow steps, such as pages, which each get their time."""
+    """Restart the reader's time limit. Call it before each slow step, such as a page, if their number is limited."""
     if _parents_pipe is not None:
         _parents_pipe.send(_PROGRESS)
 

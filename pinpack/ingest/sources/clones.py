@@ -60,9 +60,8 @@ def host_and_path(url: str) -> tuple[str, ...]:
 
 
 def clone_folder(options: GitOptions, source_name: str) -> Path:
-    folder = (
-        Settings.from_environment().cache_folder / "clones" / digest(source_name, options.url, options.branch).hex()
-    )
+    name = digest(source_name, options.url, options.branch).hex()
+    folder = Settings.from_environment().cache_folder / "clones" / name
     return Path(os.path.realpath(folder))
 
 

@@ -151,7 +151,7 @@ class DriveSource:
         yield Listing(bookmark={"token": token, "reviewed": started.isoformat(), **tree})
 
     def _folders_above(self, folder: Object) -> list[str]:
-        """Their sharing is inherited. The list ends with the first that the account can't open."""
+        """The ids of the folders whose sharing this one inherits, up to the first that the account can't open."""
         above: list[str] = []
         with suppress(Refused):
             while folder.get("parents") and folder["parents"][0] not in above:
@@ -199,9 +199,8 @@ class DriveSource:
                 removed.append(self._path(file_id))
         listing = self._listing(present)
         readers = {**listing.readers, **dict.fromkeys(removed, ())}
-        return replace(
-            listing, removed=removed, readers=readers, bookmark=bookmark | {"token": pages[-1]["newStartPageToken"]}
-        )
+        next_bookmark = bookmark | {"token": pages[-1]["newStartPageToken"]}
+        return replace(listing, removed=removed, readers=readers, bookmark=next_bookmark)
 
     def _path(self, file_id: str) -> str:
         return f"{self._context.root}/{file_id}"
@@ -232,7 +231,10 @@ class DriveSource:
         return [identity for identity in identities if identity]
 
     def _permissions(self, file: Object) -> list[Object]:
-        """A file in a shared drive comes without them. Those of one folder that add none of their own are alike."""
+        """A file in a shared drive is listed without its permissions, so they are asked for.
+
+        The files of one folder that only inherit their permissions share one answer.
+        """
         if "permissions" in file:
             return list(file["permissions"])
         is_inherited = file.get("hasAugmentedPermissions") is False and "permissionIds" in file
@@ -260,9 +262,8 @@ class DriveSource:
         author = name_in(file.get("lastModifyingUser"), "displayName") or None
         dated = replace(request.file, time=moment(file.get("modifiedTime")) or times.now(), author=author)
         links = (Link(IS, drive_file_name(file["id"])),)
-        return downloaded_parts(
-            dated, response.content, replace(dated.draft("", "doc"), url=file.get("webViewLink"), links=links)
-        )
+        template = replace(dated.draft("", "doc"), url=file.get("webViewLink"), links=links)
+        return downloaded_parts(dated, response.content, template)
 
 
 def _step(file: Object) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pinpack.core.times import from_micros
 from pinpack.ingest.formats.decoding import decode
 from pinpack.ingest.formats.patterns import compile_patterns
-from pinpack.ingest.formats.protocol import Unreadable
+from pinpack.ingest.formats.protocol import FOR_SECRETS, Unreadable
 from pinpack.ingest.formats.registry import read_file
 from pinpack.ingest.prepare.secret_patterns import SECRET_FILE
 from pinpack.ingest.sources.git import Commit, Repository
@@ -137,7 +137,7 @@ class _Walk:
             elif not stat.S_ISREG(status.st_mode):
                 self._skip(path, "not a regular file")
             elif SECRET_FILE.fullmatch(os.path.basename(path)):
-                self._skip(path, "a file for secrets")
+                self._skip(path, FOR_SECRETS)
             else:
                 self.files.setdefault(path, _FoundFile(status, repository))
         except FileNotFoundError:

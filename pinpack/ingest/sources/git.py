@@ -163,11 +163,6 @@ class Repository:
                     break
         return found
 
-    def changed_definitions(self, commit_hash: str) -> Definitions:
-        commits = list(self.commits("-1", "--end-of-options", commit_hash))
-        [(_, definitions)] = self.with_definitions(commits, lambda path: True)
-        return definitions or {}
-
     def with_definitions(
         self, commits: Sequence[Commit], is_wanted: Callable[[str], bool]
     ) -> Iterator[tuple[Commit, Definitions | None]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from httpx import Response
@@ -114,7 +115,7 @@ class GitHubSource:
         for request in requests:
             listed = request.item.details
             try:
-                parts = _parts(request.file, [listed]) if "tag_name" in listed else self._ticket(request.file, listed)
+                parts = _parts(request.file, listed) if "tag_name" in listed else self._ticket(request.file, listed)
             except Refused as error:
                 if error.status not in _GONE_STATUSES:
                     raise
@@ -201,7 +202,7 @@ class GitHubSource:
         number = ticket["number"]
         comments = self._all(f"issues/{number}/comments") if ticket["comments"] else []
         if "pull_request" not in ticket:
-            return _parts(file, [ticket | {"comments": comments}])
+            return _parts(file, ticket | {"comments": comments})
         pull_request = self._service.json_of(self._service.get(f"{self._repository}/pulls/{number}"))
         # Only its author can see a pending review, with its comments.
         reviews = self._all(f"pulls/{number}/reviews")
@@ -209,14 +210,13 @@ class GitHubSource:
         on_lines = self._all(f"pulls/{number}/comments")
         comments += [review for review in reviews if review["id"] not in pending]
         comments += [comment for comment in on_lines if comment.get("pull_request_review_id") not in pending]
-        first, *others = _parts(file, [pull_request | {"comments": comments}])
+        first, *others = _parts(file, pull_request | {"comments": comments})
         links = tuple(Link(MENTIONS, f"commit:{commit['sha']}") for commit in self._all(f"pulls/{number}/commits"))
         return [replace(first, links=first.links + links) if isinstance(first, Draft) else first, *others]
 
 
-def _parts(file: SourceFile, entries: list[Object]) -> list[Part]:
-    located = [(file.name, entry) for entry in entries]
-    return list(converted(located, lambda entry: github_drafts(file.source, times.now(), entry)))
+def _parts(file: SourceFile, entry: Object) -> list[Part]:
+    return list(converted([(file.name, entry)], partial(github_drafts, file.source, times.now())))
 
 
 def _is_throttled(response: Response) -> bool:

@@ -15,7 +15,8 @@ from pinpack.ingest.sources.protocol import Source
 log = logging.getLogger("pinpack")
 
 _SERVER_POLL_SECONDS = 60
-# One URL may begin another without holding its items. This ending keeps their stored paths apart.
+# One source's URL may be the start of another's, as with a mail folder and one inside it. With this ending, the
+# second's stored path doesn't lie below the first's.
 _URL_END = "#"
 _STORED_URL = re.compile(rf"[^/]+://.*{_URL_END}(/|$)")
 

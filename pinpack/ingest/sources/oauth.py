@@ -80,7 +80,8 @@ class OAuthToken:
         if not options.refresh_token_env:
             return form | {"grant_type": "client_credentials", "scope": self._scope}
         # A refresh token has the scopes that were consented to.
-        form |= {"scope": options.scope} if options.scope else {}
+        if options.scope:
+            form["scope"] = options.scope
         return form | {"grant_type": "refresh_token", "refresh_token": self._refresh_token()}
 
     def _assertion(self) -> str:
@@ -95,7 +96,8 @@ class OAuthToken:
             claims = {"iss": account["client_email"], "scope": self._scope, "aud": GOOGLE_TOKEN_URL}
         except (OSError, ValueError, KeyError, TypeError):
             raise InvalidInput(f"{variable} is neither a service account's key as JSON, nor the path of one.") from None
-        claims |= {"sub": self._options.subject} if self._options.subject else {}
+        if self._options.subject:
+            claims["sub"] = self._options.subject
         now = int(time.time())
         return str(jwt.encode(signer, claims | {"iat": now, "exp": now + _USUAL_LIFE_SECONDS}).decode())
 

@@ -26,6 +26,9 @@ class SourceError(Exception):
 class Stopped(SourceError):
     """The run was told to end. That is no failure."""
 
+    def __init__(self, message: str = "The sync was stopped.") -> None:
+        super().__init__(message)
+
 
 def is_review_due(last_review: str | None) -> bool:
     """No service reports every change, so a source that follows changes lists everything once a day."""

@@ -147,14 +147,15 @@ class Service:
             if not backoff.pause(asked_seconds):
                 retry_at = times.now() + timedelta(seconds=asked_seconds) if asked_seconds else None
                 raise error_type(f"{cause}. A later sync tries again.", retry_at)
-        raise Stopped("The sync was stopped.")
+        raise Stopped
 
     def _send(self, request: httpx.Request) -> httpx.Response:
         if self._token:
             if not self._may_have_token(request.url):
                 raise Refused(f"{self._name} pointed to {request.url.host}, which is not given the token.")
             request.headers["Authorization"] = f"Bearer {self._token.value()}"
-        # httpx drops the token where a redirect leaves the origin. It would send a form again, so that follows none.
+        # httpx drops the token where a redirect leaves the origin, but would send a form's secrets on. So only a GET
+        # follows redirects.
         response = self._client.send(request, stream=True, follow_redirects=request.method == "GET")
         try:
             body = bytearray()
@@ -181,9 +182,8 @@ class Service:
         except (ValueError, AttributeError):
             reason = ""
         shown = one_line(self._context.secrets.hidden_in(str(reason)))[:_LONGEST_REASON_CHARS].rstrip(".")
-        return f"{self._name} answered {response.url.path} with {response.status_code}" + (
-            f": {shown}" if shown else ""
-        )
+        cause = f"{self._name} answered {response.url.path} with {response.status_code}"
+        return f"{cause}: {shown}" if shown else cause
 
 
 def server_time(response: httpx.Response) -> datetime:

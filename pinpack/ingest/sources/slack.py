@@ -206,7 +206,7 @@ class SlackSource:
 
     def _history(self, channel: Channel, end_day: str) -> Iterator[_Days]:
         """The days before `end_day`, newest first. The oldest day of a page waits for the rest of its messages."""
-        latest = None if end_day == _LAST_DAY else f"{datetime.fromisoformat(f'{end_day}T00:00Z').timestamp():.6f}"
+        latest = None if end_day == _LAST_DAY else _start_ts(end_day)
         waiting: list[Object] = []
         is_limited = False
         for page in self._pages("conversations.history", channel=channel.id, latest=latest):
@@ -274,8 +274,10 @@ class SlackSource:
         return Listing([*files, item], removed=sorted(known_files - {file.path for file in files}))
 
     def _files(self, parent_path: str, channel: Channel, messages: list[Object]) -> list[Item]:
+        if not self._options.files:
+            return []
         items = []
-        for message in messages if self._options.files else ():
+        for message in messages:
             for file in objects(message.get("files")):
                 # A file that was deleted, or is kept by another service, has nothing to download.
                 if file.get("url_private_download") and not file.get("is_external"):
@@ -303,12 +305,10 @@ class SlackSource:
         except Refused as error:
             return [Failed("the download", str(error))]
         # Without the right to read files, Slack answers with the page for signing in.
-        if "text/html" in response.headers.get("content-type", "") and "html" not in name_in(
-            file, "filetype", "mimetype"
-        ):
-            return [
-                Failed("the download", "Slack gave a page in its place; add the scope files:read, and sync with --full")
-            ]
+        is_page = "text/html" in response.headers.get("content-type", "")
+        if is_page and "html" not in name_in(file, "filetype", "mimetype"):
+            reason = "Slack gave a page in its place; add the scope files:read, and sync with --full"
+            return [Failed("the download", reason)]
         links = (Link(ATTACHED_TO, slack_message_name(channel.id, message["ts"])),)
         key = f"{sharing.key}/{file['id']}/{name}"
         template = replace(sharing, key=key, title=f"{name}, shared in {channel.title}", links=links)
@@ -328,6 +328,11 @@ def _identities(members: list[str], users: dict[str, Object]) -> list[str]:
 def _thread(day_path: str, channel: Channel, parent: Object) -> _Thread:
     stamp = digest(channel.title, parent["reply_count"], parent.get("latest_reply")).hex()
     return _Thread(float(parent.get("latest_reply") or 0), Item(f"{day_path}/{parent['ts']}", stamp), channel)
+
+
+def _start_ts(day: str) -> str:
+    midnight = datetime.fromisoformat(f"{day}T00:00Z")
+    return f"{midnight.timestamp():.6f}"
 
 
 def _day_of(ts: str | float) -> str:

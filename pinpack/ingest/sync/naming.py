@@ -60,15 +60,14 @@ class Places:
         plain_key = f"{place.source}/{name}"
         if self._paths_by_key.get(plain_key) == stored_path:
             return plain_key
-        keys = chain(
-            [plain_key, f"{plain_key} ({self.name_of(path)})"] if own_name else [], _possible_keys(place, name)
-        )
+        own_keys = [plain_key, f"{plain_key} ({self.name_of(path)})"] if own_name else []
+        keys = chain(own_keys, _possible_keys(place, name))
         key = next(key for key in keys if self._is_available(key, stored_path, place))
         self._claim(key, stored_path)
         return key
 
     def reserve(self, paths_by_key: Mapping[str, str]) -> None:
-        """Keep keys for the items that once had them. Another item's readers would get to read their history."""
+        """Keep each key for the item that once had it. If another took it, its readers could read the old versions."""
         self._paths_by_key = {**paths_by_key, **self._paths_by_key}
 
     def forget(self, files: Iterable[KnownFile]) -> None:

@@ -207,7 +207,7 @@ class Sync:
         own = {one_line(identity.lower() if "@" in identity else identity) for identity in identities} - {"", EVERYONE}
         readers = set(self._options.people.readers(own))
         if len(readers) >= MAX_NAMES:
-            readers -= own  # Only the callers whom the table of people names fit a record.
+            readers -= own  # A record can't hold so many, so only the callers from the table of people are kept.
         return tuple(sorted({PRIVATE, *readers}))
 
     def _requests(self, listing: Listing) -> list[Request]:
@@ -227,7 +227,7 @@ class Sync:
         total = sum(request.item.size for request in requests)
         for content in source.fetch(requests) if requests else ():
             if self._stop.is_set():
-                raise Stopped("The sync was stopped.")
+                raise Stopped
             self._show_progress(done, total)
             item, source_file = content.request.item, content.request.file
             file = KnownFile(storable(item.path), source_file.key, self._stamp(item, source_file.encoding), records=0)
@@ -299,12 +299,13 @@ class Sync:
     def _stamp(self, item: Item, encoding: str | None) -> str:
         # The patterns reach into an archive, so it is read again when they change.
         has_patterns = self._options.exclude and self._name(item).lower().endswith(".zip")
-        item = replace(item, stamp=f"{item.stamp} {digest(self._options.exclude).hex()}") if has_patterns else item
+        if has_patterns:
+            item = replace(item, stamp=f"{item.stamp} {digest(self._options.exclude).hex()}")
         return stamps.stamp_of(self._settings_hash(item.path), item, encoding)
 
     def _settings_hash(self, path: str) -> str:
         places = self._places
-        # Readers that the source gives are changed in place, so their items needn't be read again for new people.
+        # Readers that a source gives are updated without reading the item, so the table of people isn't in its hash.
         has_given_readers = nearest_above(self.given_readers, path) is not None
         alike = places.around(path), has_given_readers
         if alike not in self._settings_hashes:
@@ -330,7 +331,7 @@ class Sync:
             self._release([path for path in self._known if nearest_above(tops, path)])
 
     def _retire_unlisted(self) -> None:
-        gone = [path for path in self._known if self._is_gone(path, self._roots)]
+        gone = [path for path in self._known if self._is_gone(path)]
         self._warn_of_lost_readers(gone)
         self._release(gone)
 
@@ -339,15 +340,15 @@ class Sync:
         self._report.removed += self._state.release(self._roots, gone, list(self._writer.refused_paths))
         self._places.forget([self._known.pop(path) for path in gone])
 
-    def _is_gone(self, path: str, roots: list[str]) -> bool:
+    def _is_gone(self, path: str) -> bool:
         if path in self._listed_paths or _is_within_any(path, self._omissions.unlisted):
             return False
         if _is_within_any(path, self._places.moved):
             return True
-        if not _is_within_any(path, roots):
+        if not _is_within_any(path, self._roots):
             return False
         # A file that the listing passed over stays if it was ingested by name, or through an inner folder.
-        return self._places.of(path).path in roots or not os.path.lexists(path)
+        return self._places.of(path).path in self._roots or not os.path.lexists(path)
 
     def _warn_of_lost_readers(self, gone: list[str]) -> None:
         for place in self._places.all():

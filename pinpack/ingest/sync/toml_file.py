@@ -61,9 +61,8 @@ class TomlFile:
             where = _WHERE.search(str(error))
             steps = re.findall(r"\.(\w+)", where[1]) if where else []
             message = _WHERE.sub("", str(error)).replace("Object missing required field", "It needs the key")
-            raise self._mistake(
-                (*place, *steps), message.replace(" | null", "").replace("`object`", "a table").rstrip(".") + "."
-            ) from None
+            message = message.replace(" | null", "").replace("`object`", "a table")
+            raise self._mistake((*place, *steps), message.rstrip(".") + ".") from None
 
     def _check_keys(self, table: object, shape: inspect.Type, place: Place, also_valid: Sequence[str] = ()) -> None:
         if isinstance(shape, inspect.UnionType):
@@ -89,7 +88,8 @@ class TomlFile:
     def _mistake(self, place: Place, message: str) -> InvalidInput:
         line = self._line_of(place)
         dotted = ".".join(str(step + 1 if isinstance(step, int) else step) for step in place)
-        return InvalidInput(f"{self.path}{f', line {line}' if line else ''}: {dotted}: {message}")
+        where = f"{self.path}, line {line}" if line else str(self.path)
+        return InvalidInput(f"{where}: {dotted}: {message}")
 
     def _line_of(self, place: Place) -> int | None:
         """The first of the lines whose keys agree longest with the place. tomllib keeps no positions."""

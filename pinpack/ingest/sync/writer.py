@@ -9,7 +9,7 @@ from pinpack.core.errors import InvalidInput, PinpackError
 from pinpack.core.records import PRIVATE, Draft
 from pinpack.core.validation import checked_draft
 from pinpack.ingest.formats.left_out import BASE64, LeftOut
-from pinpack.ingest.formats.protocol import Failed, Part, Skipped, Unsettled, Unsupported, reason_of
+from pinpack.ingest.formats.protocol import NO_TEXT, Failed, Part, Skipped, Unsettled, Unsupported, reason_of
 from pinpack.ingest.prepare.adr import as_decision_record
 from pinpack.ingest.prepare.redact import redacted, without_base64, without_pasted_packs, without_values
 from pinpack.ingest.sources.protocol import Content
@@ -33,7 +33,7 @@ class _Pass:
     file: KnownFile
     readers: tuple[str, ...] | None
     id: str
-    """Tells the keys that this pass has met from those of earlier passes. A settled item's stamp serves as that."""
+    """Marks the keys that this pass has met, apart from those of earlier passes. For a settled item it is the stamp."""
     records: int
     label: str
     is_settled: bool = True
@@ -96,7 +96,7 @@ class Writer:
         for skipped in this_pass.omitted.parts():
             self._take_part(skipped, this_pass)
         if not this_pass.has_text and not this_pass.failures and len(self._report.skipped) == skips_before:
-            self._skip(this_pass, "it holds no text")
+            self._skip(this_pass, NO_TEXT)
         self._report_failures(this_pass)
         if is_read or content.is_final:
             is_whole = is_read and content.kept_records == 0 and not this_pass.failures
@@ -104,7 +104,7 @@ class Writer:
             self._queue(FileFinished(file, this_pass.id, is_whole))
 
     def empty(self, file: KnownFile) -> None:
-        """Have all records of a file retired that is still there, and is now left out."""
+        """Retire all records of a file that still exists, but that the patterns now leave out."""
         self._queue(FileFinished(replace(file, stamp="", records=0), f"empty {time.time_ns()}", whole=True))
 
     def update_readers(self, file: KnownFile) -> None:

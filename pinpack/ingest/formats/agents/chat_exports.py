@@ -13,7 +13,7 @@ from pinpack.ingest.formats.json_files import (
     Object,
     converted,
     first_of,
-    head_values,
+    head_objects,
     items_of,
     moment,
     name_in,
@@ -31,9 +31,9 @@ _CITATION = re.compile("\ue200(?:file)?cite[^\ue201]{0,500}\ue201|【[^】]{0,10
 
 def _is_chatgpt(item: Object) -> bool:
     mapping = item.get("mapping")
-    return isinstance(mapping, dict) and any(
-        {"message", "children"} & set(node) for node in objects([*mapping.values()])
-    )
+    if not isinstance(mapping, dict):
+        return False
+    return any("message" in node or "children" in node for node in objects([*mapping.values()]))
 
 
 def _is_claude(item: Object) -> bool:
@@ -41,7 +41,7 @@ def _is_claude(item: Object) -> bool:
 
 
 def _accepts(file: SourceFile) -> bool:
-    return any(_is_chatgpt(item) or _is_claude(item) for value in head_values(file) for item in objects(value))
+    return any(_is_chatgpt(item) or _is_claude(item) for item in head_objects(file))
 
 
 def _read(file: SourceFile) -> Iterator[Part]:
@@ -78,11 +78,8 @@ def _chatgpt_turns(conversation: Object, omitted: left_out.LeftOut) -> Iterator[
         last_id = max(
             reversed(nodes), key=lambda node_id: nodes[node_id]["message"].get("create_time") or 0, default=None
         )
-    branch = [
-        node
-        for node in _branch(conversation["mapping"], last_id, lambda node: node.get("parent"))
-        if node.get("message")
-    ]
+    all_on_branch = _branch(conversation["mapping"], last_id, lambda node: node.get("parent"))
+    branch = [node for node in all_on_branch if node.get("message")]
     omitted[left_out.DISCARDED] += len(nodes) - len(branch)
     for node in branch:
         message = node["message"]
@@ -105,7 +102,8 @@ def _chatgpt_text(content: Object, omitted: left_out.LeftOut) -> str:
     omitted[left_out.REASONING] += content.get("content_type") in _REASONING_TYPES
     texts = []
     for part in content.get("parts") or [first_of(content, "text", "result") or ""]:
-        texts.append(part if isinstance(part, str) else (part or {}).get("text") or "")  # What was spoken has a text.
+        # A part that is no string is a picture or a recording. A recording has its transcript in `text`.
+        texts.append(part if isinstance(part, str) else (part or {}).get("text") or "")
         omitted[left_out.PICTURE] += name_in(part, "content_type") == "image_asset_pointer"
     return _CITATION.sub("", _ENTITY.sub(r"\1", "\n".join(filter(None, texts))))
 

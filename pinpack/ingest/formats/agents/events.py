@@ -10,15 +10,14 @@ from pinpack.core.records import Draft
 from pinpack.core.reserved_keys import KEYLESS_PREFIX, keyless_key
 from pinpack.core.times import to_micros
 from pinpack.core.validation import WRITE_FIELDS, draft_from
-from pinpack.ingest.formats.json_files import UNFINISHED, Object, head_values, is_named_lines, objects, text_lines
+from pinpack.ingest.formats.json_files import UNFINISHED, Object, head_objects, is_named_lines, text_lines
 from pinpack.ingest.formats.protocol import Failed, Part, Reader, Skipped, SourceFile
 from pinpack.ledger.append import UNKNOWN_AUTHOR
 
 
 def _accepts(file: SourceFile) -> bool:
     if is_named_lines(file):
-        lines = [line for value in head_values(file) for line in objects(value)]
-        return any(map(_resembles_event, lines))
+        return any(map(_resembles_event, head_objects(file)))
     # Events are accepted under any other name too: read as plain text, a rotated log would lose its lines' readers.
     first_line = file.head_text.lstrip().partition("\n")[0]
     try:
@@ -69,7 +68,7 @@ def _with_identity(draft: Draft, file_key: str, lineages: dict[str | int, int]) 
         return replace(draft, key=keyless_key(author, draft.run, time, draft.text))
     if draft.key is None and draft.idempotency_key:
         return replace(draft, key=KEYLESS_PREFIX + digest(author, draft.idempotency_key).hex()[:24])
-    # A line is known by the lines before it for the same key, which an append to the file doesn't disturb.
+    # A line's lineage is a hash of the earlier lines with the same key, so appending to the file doesn't change it.
     name = draft.key or opaque_id(file_key, author, draft.run, draft.text)
     lineage = lineages.get(name, 0)
     lineages[name] = opaque_id(lineage, draft.text, time)

@@ -9,6 +9,7 @@ from pinpack.ingest.formats.agents.turns import Passage, Turn, drafts_of, openin
 from pinpack.ingest.formats.json_files import (
     Object,
     converted,
+    has_value,
     head_values,
     is_head_cut,
     items_of,
@@ -62,14 +63,8 @@ def _begins_as_request(value: Any) -> bool:
     return any(_messages(value))
 
 
-def _is_message_log(file: SourceFile) -> bool:
-    if any(map(_has_dialogue, head_values(file))):
-        return True
-    return any(_has_dialogue(found[1]) for found in values_in(file) if not isinstance(found, Failed))
-
-
 def _read(file: SourceFile) -> Iterator[Part]:
-    if _is_message_log(file):
+    if has_value(file, _has_dialogue):
         yield from drafts_of(file, _passages(file))
     else:
         yield from TEXT.read(file)

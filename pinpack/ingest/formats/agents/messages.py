@@ -43,9 +43,8 @@ def turns_of(message: Object, time: datetime | None = None) -> Iterator[Turn]:
     blocks = _content_blocks(content)
     has_result_block = any(_type(block).endswith(_RESULT_TYPES) for block in blocks)
     if role in _TOOL_ROLES and not has_result_block:
-        yield Turn(
-            "result", _plain_text(content), name_in(message, "name"), name_in(message, "tool_call_id", "id"), time
-        )
+        call_id = name_in(message, "tool_call_id", "id")
+        yield Turn("result", _plain_text(content), name_in(message, "name"), call_id, time)
     elif speaker or role in _TOOL_ROLES:
         yield from _block_turns(blocks, speaker, name_in(message, "name", "author"), time)
         for call in objects(first_of(message, "tool_calls", "function_call")):

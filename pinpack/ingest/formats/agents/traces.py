@@ -12,7 +12,7 @@ from pinpack.ingest.formats.json_files import (
     Object,
     converted,
     first_of,
-    head_values,
+    head_objects,
     items_of,
     moment,
     name_in,
@@ -43,8 +43,7 @@ class _Operation:
 
 
 def _accepts(file: SourceFile) -> bool:
-    requests = (request for value in head_values(file) for request in objects(value))
-    return any(isinstance(request.get(signal[0]), list) for request in requests for signal in _SIGNALS)
+    return any(isinstance(request.get(signal[0]), list) for request in head_objects(file) for signal in _SIGNALS)
 
 
 def _read(file: SourceFile) -> Iterator[Part]:

@@ -9,7 +9,7 @@ from pinpack.ingest.formats.agents.turns import Passage, Turn, drafts_of, short_
 from pinpack.ingest.formats.json_files import (
     Object,
     converted,
-    head_values,
+    head_objects,
     is_named_lines,
     items_of,
     name_in,
@@ -24,10 +24,6 @@ _CLAUDE_FIELD_SETS = ({"parentUuid", "isSidechain"}, {"type", "leafUuid"}, {"ses
 _OLD_CODEX_HEADER = {"id", "timestamp", "instructions", "git"}
 
 
-def _first_lines(file: SourceFile) -> list[Object]:
-    return [line for value in head_values(file) for line in objects(value)]
-
-
 def _is_claude_line(line: Object) -> bool:
     if name_in(line, "type") in ("file-history-snapshot", "queue-operation"):
         return True
@@ -35,7 +31,7 @@ def _is_claude_line(line: Object) -> bool:
 
 
 def _accepts_claude(file: SourceFile) -> bool:
-    return any(map(_is_claude_line, _first_lines(file)))
+    return any(map(_is_claude_line, head_objects(file)))
 
 
 def _read_claude(file: SourceFile) -> Iterator[Part]:
@@ -100,7 +96,7 @@ def _is_codex_line(line: Object) -> bool:
 
 
 def _accepts_codex(file: SourceFile) -> bool:
-    lines = _first_lines(file)
+    lines = head_objects(file)
     # With its fields sorted, a header's long instructions keep its type out of the head.
     is_cut_header = is_named_lines(file) and [list(line) for line in lines] == [["payload"]]
     return any(map(_is_codex_line, lines)) or (is_cut_header and "instructions" in file.head_text[:1000])

@@ -55,7 +55,11 @@ def short_id(conversation: str) -> str:
 
 
 def drafts_of(file: SourceFile, passages: Iterable[Passage | Failed]) -> Iterator[Part]:
-    """A turn is known by what it says and how often that was said before, so neither growth nor a repeat moves it."""
+    """Yield a record for each turn.
+
+    A turn's key comes from its content and from how often that content came before. So the key stays the same when
+    the file grows, and when a request repeats the conversation.
+    """
     conversations: dict[str, _Conversation] = defaultdict(lambda: _Conversation(file, file.time))
     for passage in passages:
         if isinstance(passage, Failed):
@@ -97,7 +101,8 @@ class _Conversation:
     def unanswered(self) -> Iterator[Draft]:
         for turn_id, (context, call) in self.waiting.items():
             if turn_id not in self.stored:
-                # The next request may be in another file, whose copy with the result must not lose to this one.
+                # Another file may hold the next request, which repeats this call with its result. This copy gets
+                # a key of its own, so that it can't replace that one.
                 suffix = "-asked" if context.from_the_start else ""
                 yield from self._event(context, turn_id + suffix, call, "")
 
@@ -114,9 +119,8 @@ class _Conversation:
             return
         for number, (speaker, words) in enumerate(by_speaker(text, context.speaker)):
             author = turn.name if turn.name and speaker == "user" else speaker
-            yield self._draft(
-                context, f"{turn_id}-{number}" if number else turn_id, words, "message", author, self.time
-            )
+            part_id = f"{turn_id}-{number}" if number else turn_id
+            yield self._draft(context, part_id, words, "message", author, self.time)
 
     def _add_call(self, context: Passage, call: Turn) -> None:
         turn_id = self._next_id(call)
@@ -160,7 +164,7 @@ class _Conversation:
         return is_new
 
     def _draft(self, context: Passage, turn_id: str, text: str, kind: str, author: str, time: datetime | None) -> Draft:
-        # As a mirror, a turn that is dated by its file doesn't change when the file does.
+        # A turn may take its time from its file. In the mode `mirror`, a new time alone makes no new version.
         return Draft(
             text,
             key=f"{context.conversation}/{turn_id}",

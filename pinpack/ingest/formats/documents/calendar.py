@@ -21,7 +21,7 @@ from pinpack.ingest.formats.protocol import Failed, Part, Reader, SourceFile, Un
 from pinpack.ingest.formats.sections import tidy
 from pinpack.ingest.formats.sniffing import damaged, opening
 
-_log = logging.getLogger("pinpack")
+log = logging.getLogger("pinpack")
 
 # A component runs to its END line or, if that is missing, to the next component of its kind or the end of the file.
 _COMPONENT = re.compile(
@@ -103,7 +103,7 @@ def _define_zones(definitions: list[str]) -> None:
         try:
             icalendar.Calendar.from_ical(f"BEGIN:VCALENDAR\n{definition}\nEND:VCALENDAR\n")
         except ValueError:
-            _log.debug("A calendar's definition of a time zone can't be read, so the zone is looked up by its name")
+            log.debug("A calendar's definition of a time zone can't be read, so the zone is looked up by its name")
 
 
 def _owner(text: str) -> tuple[str, ...]:
@@ -140,9 +140,8 @@ def _read_events(file: SourceFile, components: list[re.Match[str]], owner: tuple
         usual = [start for start in revision.dates.starts if _changed_key(draft.key or "", start) not in newest]
         first: Any = _date_value(revision.event, "DTSTART")
         if _changed_key(draft.key or "", first) in newest:
-            draft = replace(
-                draft, text=draft.text.replace("\nRepeats: ", f"\nChanged or cancelled: {first:%Y-%m-%d}\nRepeats: ", 1)
-            )
+            notice = f"Changed or cancelled: {first:%Y-%m-%d}"
+            draft = replace(draft, text=draft.text.replace("\nRepeats: ", f"\n{notice}\nRepeats: ", 1))
         yield draft
         yield from _dated_drafts(draft, revision.event, usual)
     yield from omitted.parts()
@@ -166,10 +165,11 @@ def _dated_drafts(series: Draft, event: Any, starts: list[date]) -> Iterator[Dra
     for start in starts:
         if start != first:
             lines = [series.text.partition("\n")[0], f"When: {_period_text(start, start + length)}"]
-            text = "\n".join([*lines, f"Where: {where}"] if where else lines)
+            if where:
+                lines.append(f"Where: {where}")
             time = parse_local_time(start, "DTSTART")
             key = series_date_key(series.key or "", _instant(start))
-            yield replace(series, text=text, key=key, time=time, url=None)
+            yield replace(series, text="\n".join(lines), key=key, time=time, url=None)
 
 
 def _as_clock_time(end: date, start: date) -> Any:
@@ -189,12 +189,9 @@ def _instant(start: date) -> str:
 def _series_dates(event: Any) -> Dates | None:
     start = _date_value(event, "DTSTART")
     is_series = "RRULE" in event or "RDATE" in event
-    if (
-        not is_series
-        or start is None
-        or "RECURRENCE-ID" in event
-        or _text_value(event, "STATUS").upper() == "CANCELLED"
-    ):
+    if not is_series or start is None or "RECURRENCE-ID" in event:
+        return None
+    if _text_value(event, "STATUS").upper() == "CANCELLED":
         return None
     return series_dates(start, _values(event, "RRULE"), _listed_dates(event, "RDATE"), _listed_dates(event, "EXDATE"))
 
@@ -206,9 +203,9 @@ def _parse_event(file: SourceFile, component: re.Match[str]) -> _Revision:
         raise ValueError(f"it has no END:{component['kind']} line")
     event: Any = icalendar.Component.from_ical(component[0])
     draft = _draft(file, event)
-    return _Revision(
-        int(_first_value(event, "SEQUENCE") or 0), draft, event, None if file.is_attachment else _series_dates(event)
-    )
+    sequence = int(_first_value(event, "SEQUENCE") or 0)
+    dates = None if file.is_attachment else _series_dates(event)
+    return _Revision(sequence, draft, event, dates)
 
 
 def _draft(file: SourceFile, event: Any) -> Draft:

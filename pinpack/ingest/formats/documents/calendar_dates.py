@@ -30,7 +30,8 @@ def series_dates(start: date, rules: Iterable[Any], added: Iterable[date], excep
     horizon = max(now, first) + timedelta(days=_DAYS_AHEAD)
     exceptions = {_as_time(moment, start) for moment in excepted}
     listed = sorted([first, *(_as_time(moment, start) for moment in added)])
-    in_order = (moment for moment, _ in groupby(merge(listed, *(_followed(rule, first) for rule in rules))))
+    from_rules = [_followed(rule, first) for rule in rules]
+    in_order = (moment for moment, _ in groupby(merge(listed, *from_rules)))  # A date that comes twice counts once.
 
     past: list[datetime] = []
     future: list[datetime] = []
@@ -40,7 +41,8 @@ def series_dates(start: date, rules: Iterable[Any], added: Iterable[date], excep
         if goes_on:
             break
         if moment not in exceptions:
-            (past if moment <= now else future).append(moment)
+            side = past if moment <= now else future
+            side.append(moment)
     kept = past[-_MOST_PAST_DATES:] + future
     starts: list[date] = [moment if isinstance(start, datetime) else moment.date() for moment in kept]
     return Dates(starts, len(past) + len(future) - len(kept), goes_on)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pinpack.ingest.formats.markup.inline import Position, Style, position_of, symbol_font
 from pinpack.ingest.formats.markup.xml_parts import Element
 
-_log = logging.getLogger("pinpack")
+log = logging.getLogger("pinpack")
 
 COUNTER_LABEL = "data-counter-label"
 """The attribute that has the `content` which a style sheet puts before a list's item, if that shows a counter."""
@@ -66,9 +66,8 @@ def _shift(value: str) -> float:
 
 def apply_style_sheets(root: Element, linked: Iterable[str] = ()) -> None:
     """Copy what the page's style sheets, and the `linked` ones, say of each element into its `style` attribute."""
-    sheets = [
-        sheet for sheet in (*linked, *(style.text or "" for style in root.iter("style"))) if _TELLING.search(sheet)
-    ]
+    own = [style.text or "" for style in root.iter("style")]
+    sheets = [sheet for sheet in (*linked, *own) if _TELLING.search(sheet)]
     if not sheets:
         return
     import tinycss2
@@ -127,4 +126,4 @@ def _selected(selectors: str, declarations: str, classes: set[str]) -> Iterator[
             elif not selector.pseudo_element:
                 yield _Rule(selector.specificity(), xpath, style, is_label=False)
     except cssselect.SelectorError as error:
-        _log.debug("A rule of a style sheet is passed over (%s)", type(error).__name__)
+        log.debug("A rule of a style sheet is passed over (%s)", type(error).__name__)

@@ -19,7 +19,7 @@ _LABEL_PART = re.compile(r"""counter(?P<all>s?)\((?P<arguments>[^)]*)\)|"(?P<tex
 class _List:
     element: Element
     number: int
-    """That of the last item."""
+    """The number of the last item."""
     step: int
 
 
@@ -50,11 +50,12 @@ class OpenLists:
         if current.element.tag == "ul":
             return "- "
         current.number = whole_number(item.get("value"), current.number + current.step)
-        # A counter of CSS is taken to count as its list does. So it is in legal texts, and in Google Docs' exports.
+        # A CSS counter is assumed to have the number of its list's item, as in legal texts and Google Docs' exports.
         for name in declared(item).get("counter-increment", "").split()[:1]:
             self._counters[name] = current.number
         if COUNTER_LABEL in item.attrib:
-            return "".join(map(self._label_part, _LABEL_PART.finditer(item.get(COUNTER_LABEL)))).strip() + " "
+            parts = _LABEL_PART.finditer(item.get(COUNTER_LABEL))
+            return "".join(map(self._label_part, parts)).strip() + " "
         kind = _numeral_kind(item) or _numeral_kind(current.element)
         return "" if kind == "none" else f"{numeral(current.number, kind)}. "
 

@@ -38,10 +38,11 @@ def _accepts(file: SourceFile) -> bool:
 
 def _read(file: SourceFile) -> Iterator[Part]:
     require_text(file, "Markdown")
-    front_matter, body = _split_front_matter(file.text())
+    text = file.text()
+    front_matter, body = _split_front_matter(text)
     metadata = None
     try:
-        metadata = metadata_in(front_matter, is_toml=file.text().lstrip().startswith("+++"))
+        metadata = metadata_in(front_matter, is_toml=text.lstrip().startswith("+++"))
     except ValueError as error:
         yield Skipped("the front matter's fields", f"they are kept as text only: {error}")
 

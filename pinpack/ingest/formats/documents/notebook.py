@@ -22,9 +22,10 @@ _NAME_OF_AN_OBJECT = re.compile(r"<[^\n]*>")
 
 
 def _accepts(file: SourceFile) -> bool:
-    return (
-        file.suffix == ".ipynb" or _START.match(file.head_text if file.suffix == ".json" else opening(file)) is not None
-    )
+    if file.suffix == ".ipynb":
+        return True
+    start = file.head_text if file.suffix == ".json" else opening(file)
+    return _START.match(start) is not None
 
 
 def _read(file: SourceFile) -> Iterator[Part]:
@@ -83,7 +84,8 @@ def _joined(lines: Any) -> str:
 def _fenced(text: str, language: str) -> str:
     if not text.strip():
         return ""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    longest_inside = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_inside + 1)
     return f"{fence}{language}\n{text}\n{fence}\n\n"
 
 

@@ -111,9 +111,8 @@ class OdfConverter:
             content = ""
             for child in item:
                 if tag_of(child) in ("p", "h"):
-                    content += self._paragraph(
-                        child, self._styles.applied(attribute(child, "style-name"), style), label
-                    )
+                    child_style = self._styles.applied(attribute(child, "style-name"), style)
+                    content += self._paragraph(child, child_style, label)
                     label = ""
                 else:
                     content += self._html(child, style, this)

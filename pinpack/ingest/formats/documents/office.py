@@ -23,7 +23,7 @@ from pinpack.ingest.formats.tables.sheets import read_workbook
 from pinpack.ingest.formats.tables.xls_details import xls_details
 from pinpack.ingest.formats.tables.xlsx_details import xlsx_details
 
-_log = logging.getLogger("pinpack")
+log = logging.getLogger("pinpack")
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _ZIP_NAME_OFFSET = 30  # The name of an archive's first member begins at this byte.
@@ -124,7 +124,7 @@ def _properties(archive: zipfile.ZipFile) -> Properties:
     try:
         core = ElementTree.fromstring(archive.read("docProps/core.xml"))
     except (KeyError, SyntaxError) as error:
-        _log.debug("An Office file has no readable properties (%s)", type(error).__name__)
+        log.debug("An Office file has no readable properties (%s)", type(error).__name__)
         return Properties()
     time = unambiguous_date(core.findtext("{*}modified")) or unambiguous_date(core.findtext("{*}created"))
     author = core.findtext("{*}creator")

@@ -31,8 +31,9 @@ def apply_annotations(page: Any, lines: list[Line]) -> list[str]:
             _add_field(page.pdf.formenv, annotation, lines)
         elif kind not in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
             marked = _glyphs_under(annotation, lines) if kind in marks_on_text else []
-            for glyph in marked if kind == raw.FPDF_ANNOT_STRIKEOUT else ():
-                glyph.is_struck = True
+            if kind == raw.FPDF_ANNOT_STRIKEOUT:
+                for glyph in marked:
+                    glyph.is_struck = True
             text = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
             quote = tidy("".join(glyph.text for glyph in marked))[:_LONGEST_QUOTE_CHARS]
             if text:

@@ -80,8 +80,10 @@ def add_check_boxes(lines: list[Line], shapes: list[Shape]) -> None:
             outlines.append(shape)
     for box in outlines:
         is_ticked = _state_of(box, list(filter(box.holds, small)))
-        for line in lines if is_ticked is not None else ():
-            _add_check_box(line, box, is_ticked=bool(is_ticked))
+        if is_ticked is None:
+            continue
+        for line in lines:
+            _add_check_box(line, box, is_ticked=is_ticked)
 
 
 def _state_of(box: Shape, parts: list[Shape]) -> bool | None:
@@ -105,12 +107,13 @@ def _add_check_box(line: Line, box: Shape, *, is_ticked: bool) -> None:
         return
     following = (index for index, glyph in enumerate(line) if glyph.right > box.left + _SLACK and glyph.text.strip())
     index = next(following, None)
-    if (
-        index is not None
-        and box.top - box.bottom >= _SMALLEST_BOX * line[index].size
-        and -_SLACK <= line[index].left - box.right <= line[index].size
-    ):
-        line.insert(index, Glyph(f" {check_box(is_ticked)} ", box.left, box.right, line[index].baseline, size=0))
+    if index is None:
+        return
+    next_glyph = line[index]
+    is_large_enough = box.top - box.bottom >= _SMALLEST_BOX * next_glyph.size
+    is_right_before = -_SLACK <= next_glyph.left - box.right <= next_glyph.size
+    if is_large_enough and is_right_before:
+        line.insert(index, Glyph(f" {check_box(is_ticked)} ", box.left, box.right, next_glyph.baseline, size=0))
 
 
 def _is_square(shape: Shape) -> bool:
@@ -128,7 +131,7 @@ def _paint_of(shape: Shape) -> _Paint:
 
     fill_mode, is_stroked = ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(shape.path, fill_mode, is_stroked)
-    *colour, opacity = channels = [ctypes.c_uint() for _ in "RGBA"]
-    raw.FPDFPageObj_GetFillColor(shape.path, *channels)
+    *colour, opacity = [ctypes.c_uint() for _ in "RGBA"]
+    raw.FPDFPageObj_GetFillColor(shape.path, *colour, opacity)
     is_dark = opacity.value >= _HALF_OPAQUE and any(channel.value < _PALE for channel in colour)
     return _Paint(bool(is_stroked.value), fill_mode.value != raw.FPDF_FILLMODE_NONE and is_dark)

@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from pinpack.core.tokens import count_tokens
+from pinpack.ingest.formats.decoding import join_surrogates
 from pinpack.ingest.formats.markup.inline import (
     Position,
     Run,
@@ -65,7 +66,8 @@ def _drawn_lines(text_layer: Any) -> Iterator[Line]:
             yield line
             line = []
         elif text.isspace():
-            line += [Glyph(" ", line[-1].right, line[-1].right, line[-1].baseline, line[-1].size)] if line else []
+            if line:
+                line.append(_space_after(line[-1]))
         else:
             text_object = ctypes.cast(raw.FPDFText_GetTextObject(handle, index), ctypes.c_void_p).value
             if text_object not in placements:
@@ -73,10 +75,9 @@ def _drawn_lines(text_layer: Any) -> Iterator[Line]:
             if "\uf020" <= text <= "\uf0ff":
                 text = from_symbol_font(text, symbol_font(_font_name(handle, index)))
             raw.FPDFText_GetLooseCharBox(handle, index, box)
-            line.append(
-                Glyph("-" if text in _LINE_END_HYPHENS else text, box.left, box.right, *placements[text_object])
-            )
-            if text in _LINE_END_HYPHENS:
+            ends_line = text in _LINE_END_HYPHENS
+            line.append(Glyph("-" if ends_line else text, box.left, box.right, *placements[text_object]))
+            if ends_line:
                 yield line
                 line = []
     yield line
@@ -110,7 +111,11 @@ def _continues(line: Line, following: Line) -> bool:
 
 def _space_between(last: Glyph, first: Glyph) -> Line:
     is_apart = first.left - last.right > _LEAST_SPACE * max(last.size, first.size)
-    return [Glyph(" ", last.right, last.right, last.baseline, last.size)] if is_apart else []
+    return [_space_after(last)] if is_apart else []
+
+
+def _space_after(glyph: Glyph) -> Glyph:
+    return Glyph(" ", glyph.right, glyph.right, glyph.baseline, glyph.size)
 
 
 def line_text(line: Line) -> str:
@@ -120,7 +125,7 @@ def line_text(line: Line) -> str:
         runs += [Run(glyph.text, Style(glyph.is_struck, _position(glyph, main))) for glyph in piece]
         runs.append(Run(" ", Style(piece[-1].is_struck)))
     # PDFium gives a character beyond 16 bits as two surrogates.
-    text = marked_text(runs).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = join_surrogates(marked_text(runs))
     text = _WINGDINGS_BOX.sub(lambda match: from_symbol_font(match[0], "Wingdings"), text)
     return tidy(_PRESENTATION_FORMS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text))
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import product, starmap
 
 from pinpack.ingest.formats import left_out
+from pinpack.ingest.formats.decoding import join_surrogates
 from pinpack.ingest.formats.markup.inline import (
+    LEAST_SHIFT_HALF_POINTS,
     PLAIN,
     Position,
     Run,
@@ -23,7 +25,7 @@ from pinpack.ingest.formats.tables.row_text import table_blocks
 from pinpack.ingest.formats.text import TEXT
 
 _TOKEN = re.compile(r"(?:\\\*\s*)?\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|\\.|[{}]", re.DOTALL)
-# Characters for private use carry the styles and the structure through striprtf. None is a style that is not shown.
+# Private-use characters carry the styles and the structure through striprtf. The style None is for hidden text.
 _POSITIONS: tuple[Position, ...] = ("normal", "raised", "lowered")
 _FONTS = ("", "Symbol", "Webdings", "Wingdings", "Wingdings 2", "Wingdings 3")
 _STYLES = [None, *starmap(Style, product((False, True), _POSITIONS, _FONTS))]
@@ -66,7 +68,6 @@ _SKIPPED_GROUPS = {
 _FIELD_SETTINGS = {"fftype", "ffres", "ffdefres"}
 _CHECK_BOX_FIELD = 1
 _DEFAULT_RESULT = 25
-_LEAST_SHIFT = 4  # Text that is moved by fewer half points is only aligned with its neighbours.
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +111,7 @@ def _blocks(source: str, omitted: left_out.LeftOut) -> Iterator[Block]:
 
     marked = _Marker(omitted).marked(remove_pict_groups(source))
     # RTF writes a character beyond 16 bits as two surrogates.
-    text = rtf_to_text(marked, errors="replace").encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = join_surrogates(rtf_to_text(marked, errors="replace"))
     rows: list[list[str]] = []
     for line in _styled_lines(text):
         heading = _HEADING_LEVEL.search(line)
@@ -180,8 +181,11 @@ class _Marker:
             return f"\\noop {self._group.mark}{opening_text}"
         if word in _OMISSIONS or word in _SKIPPED_GROUPS:
             self._group = replace(group, is_skipped=True)
-            self._omitted.update([_OMISSIONS[word]] if word in _OMISSIONS else [])
-            return ("\\noop […]" if _OMISSIONS.get(word) == left_out.FORMULA else "") + "\\*" + text
+            omission = _OMISSIONS.get(word)
+            if omission:
+                self._omitted[omission] += 1
+            placeholder = "\\noop […]" if omission == left_out.FORMULA else ""
+            return placeholder + "\\*" + text
         if word in _FIELD_SETTINGS:
             self._field[word] = number
         elif word == "fldrslt":
@@ -189,7 +193,8 @@ class _Marker:
         elif word == "f":
             self._group = replace(group, style=group.style._replace(font=self._fonts.get(number, "")))
         elif word in ("cell", "outlinelevel") and not group.is_aside:
-            structure = _CELL_END if word == "cell" else f"{_HEADING}{number}" if number in range(6) else ""
+            heading = f"{_HEADING}{number}" if number in range(6) else ""
+            structure = _CELL_END if word == "cell" else heading
             return f"\\noop {_MARK_OF[PLAIN]}{structure}{group.mark}"
         elif word in ("par", "line", "nestcell") and (group.is_aside or group.is_in_table):
             return "\\tab "
@@ -206,11 +211,9 @@ class _Marker:
         result = field.get("ffres", _DEFAULT_RESULT)
         if result == _DEFAULT_RESULT:
             result = field.get("ffdefres", 0)
-        return (
-            check_box(bool(result))
-            if field.get("fftype") == _CHECK_BOX_FIELD
-            else "".join(choices[result : result + 1])
-        )
+        if field.get("fftype") == _CHECK_BOX_FIELD:
+            return check_box(bool(result))
+        return "".join(choices[result : result + 1])
 
 
 def _restyled(group: _Group, word: str, number: int) -> _Group:
@@ -220,7 +223,7 @@ def _restyled(group: _Group, word: str, number: int) -> _Group:
         return replace(group, is_shown=number == 0)
     if word in ("strike", "striked"):
         return replace(group, style=group.style._replace(is_struck=number != 0))
-    if word in ("up", "dn") and number < _LEAST_SHIFT:
+    if word in ("up", "dn") and number < LEAST_SHIFT_HALF_POINTS:
         number = 0
     direction = {"super": 1, "up": 1, "sub": -1, "dn": -1, "nosupersub": 0}.get(word)
     if direction is None:

@@ -15,7 +15,7 @@ from pinpack.ingest.formats.tables.normalise import cell_text
 from pinpack.ingest.formats.tables.number_formats import formatted
 from pinpack.ingest.formats.tables.row_text import table_blocks
 
-_log = logging.getLogger("pinpack")
+log = logging.getLogger("pinpack")
 
 _LOCATOR_TITLE_CHARS = 120
 
@@ -120,7 +120,7 @@ def _chart_blocks(chart: Any, omitted: left_out.LeftOut) -> Iterator[Block]:
             rows = _plot_rows(plot)
             yield from table_blocks(rows, has_header=any(rows[0]))
     except (ValueError, NotImplementedError) as error:
-        _log.debug("A chart's data is left out, as python-pptx knows only common charts (%s)", type(error).__name__)
+        log.debug("A chart's data is left out, as python-pptx knows only common charts (%s)", type(error).__name__)
         omitted[left_out.OBJECT] += 1
 
 

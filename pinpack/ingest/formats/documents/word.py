@@ -14,6 +14,7 @@ from pinpack.ingest.formats.documents.html_lists import OWN_LABELS
 from pinpack.ingest.formats.documents.word_numbering import Numbering, WordStyles, value_at
 from pinpack.ingest.formats.markup.equations import office_math_text
 from pinpack.ingest.formats.markup.inline import (
+    LEAST_SHIFT_HALF_POINTS,
     PLAIN,
     Position,
     Run,
@@ -43,8 +44,6 @@ _POSITIONS: dict[str | None, Position] = {"superscript": "raised", "subscript": 
 _ALIGNMENTS = {position: alignment for alignment, position in _POSITIONS.items()}
 _CHARACTER_CODE = re.compile(r"(?i)(00|f0)?[2-9a-f][0-9a-f]|[1-9a-c][0-9a-f]{3}")
 _OFF = ("0", "false", "off")
-# Text that is moved by fewer half points than this is only aligned with its neighbours.
-_LEAST_SHIFT = 4
 
 
 def word_sections(archive: ZipFile, omitted: left_out.LeftOut) -> Iterator[Section]:
@@ -154,7 +153,7 @@ class _Document:
             }
         is_struck = any(stated.get(name, "off") not in _OFF for name in ("strike", "dstrike"))
         shift = whole_number(stated.get("position"), 0)
-        moved = position_of(shift) if abs(shift) >= _LEAST_SHIFT else "normal"
+        moved = position_of(shift) if abs(shift) >= LEAST_SHIFT_HALF_POINTS else "normal"
         position = moved if moved != "normal" else _POSITIONS.get(stated.get("vertAlign"), "normal")
         return Style(is_struck, position, symbol_font(stated.get("rFonts")), stated.get("vanish", "off") not in _OFF)
 

@@ -11,6 +11,9 @@ from pinpack.ingest.formats.mail.body import Attachment
 from pinpack.ingest.formats.mail.signed import WRAPPERS
 from pinpack.ingest.formats.one_record import joined, unless_private
 from pinpack.ingest.formats.protocol import (
+    FOR_SECRETS,
+    NO_TEXT,
+    UNKNOWN_FORMAT,
     Failed,
     Part,
     ReadInside,
@@ -35,12 +38,12 @@ def attachment_parts(
             key += f"/{times_seen[attachment.name]}"
         label = f"{attachment.name} in <{mail_id}>"
         if SECRET_FILE.fullmatch(attachment.name):
-            yield Skipped(label, "a file for secrets")
+            yield Skipped(label, FOR_SECRETS)
             continue
         try:
             parts = _read(attachment, key, file, read_inside)
         except Unsupported:
-            yield Skipped(label, "in no format that Pinpack reads")
+            yield Skipped(label, UNKNOWN_FORMAT)
             continue
         except Exception as error:  # The mail and its other attachments go on.
             yield Failed(label, reason_of(error), for_good=True)
@@ -57,7 +60,7 @@ def attachment_parts(
             links = (Link(ATTACHED_TO, f"mail:{mail_id}"),)
             yield replace(mail, text=text, key=key, kind="doc", title=title, spans=spans, links=links)
         elif not parts:
-            yield Skipped(label, "it holds no text")
+            yield Skipped(label, NO_TEXT)
 
 
 def _read(attachment: Attachment, key: str, file: SourceFile, read_inside: ReadInside) -> list[Part]:

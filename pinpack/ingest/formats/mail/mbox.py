@@ -82,7 +82,7 @@ def _lines(file: SourceFile) -> Iterator[bytes]:
             while line := text.readline(_LINE_CHARS):
                 size += len(line)
                 if is_packed and size > limits.MAX_UNPACKED_BYTES:
-                    raise Unreadable(f"it unpacks to more than {limits.MAX_UNPACKED_BYTES:,} bytes; unpack it first")
+                    raise limits.unpacked_too_much()
                 yield line.encode(line_encoding).removeprefix(codecs.BOM_UTF8)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise Unreadable(f"its gzip data is damaged or cut short ({error})") from error

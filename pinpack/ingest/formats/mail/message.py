@@ -18,7 +18,7 @@ from pinpack.ingest.formats.mail.maildir import is_delivered
 from pinpack.ingest.formats.mail.mime import MimePart
 from pinpack.ingest.formats.mail.quotes import quote_spans
 from pinpack.ingest.formats.mail.signed import unwrap_signed
-from pinpack.ingest.formats.protocol import Part, ReadInside, Skipped, SourceFile, Unreadable
+from pinpack.ingest.formats.protocol import NESTED_TOO_DEEPLY, Part, ReadInside, Skipped, SourceFile, Unreadable
 
 MAX_MAIL_BYTES = 200_000_000
 """Room for 140 MB of attachments, once they are encoded."""
@@ -46,7 +46,7 @@ def parse(data: bytes) -> Message:
     try:
         message = email.message_from_bytes(data, MimePart)
     except RecursionError:
-        raise Unreadable("its parts are nested too deeply") from None
+        raise Unreadable(NESTED_TOO_DEEPLY) from None
     if not message.keys():
         raise Unreadable("it has no mail headers")
     return message

@@ -10,6 +10,9 @@ Position = Literal["normal", "raised", "lowered"]
 MARK = re.compile(r"~~|[⁰¹²³⁴-⁹₀-₉☐☒^]")
 """Finds what this module adds to a text."""
 
+LEAST_SHIFT_HALF_POINTS = 4
+"""In Word and RTF, text that is moved up or down by less than this is only aligned with its neighbours."""
+
 _SIGNS = "0123456789+-−–=()"
 _SMALL_SIGNS = {
     "raised": str.maketrans(_SIGNS, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾"),
@@ -21,7 +24,7 @@ _ONLY_SIGNS = re.compile(rf"[{re.escape(_SIGNS)}, ]+")
 _NEEDS_NO_MARK = re.compile(r"st|nd|rd|th|er|ère|ème|TM|(\[[^\[\]]*\]\s*)+|\W+")
 _NEEDS_NO_BRACKETS = re.compile(r".|\([^()]*\)")
 _PADDED = re.compile(r"(\s*)(.*\S)(\s*)", re.DOTALL)
-# There are many characters for a box, and a record uses two.
+# Unicode has many characters for a check box. Each becomes one of the two that records use.
 _BOXES = dict.fromkeys("☐□❑❒🞎🞏", "☐") | dict.fromkeys("☑☒✅⌧🗷🗹🗵", "☒")
 _SYMBOL_FONT = re.compile(r"""["']?(symbol(?=mt|\d|\W|$)|webdings|wingdings(?: ?[23])?)""", re.IGNORECASE)
 
@@ -70,9 +73,8 @@ def shifted(text: str, position: Position) -> str:
         return text.translate(_SMALL_SIGNS[position])
     if _NEEDS_NO_MARK.fullmatch(words):
         return text
-    return text.replace(
-        words, _OPERATORS[position] + (words if _NEEDS_NO_BRACKETS.fullmatch(words) else f"({words})"), 1
-    )
+    operand = words if _NEEDS_NO_BRACKETS.fullmatch(words) else f"({words})"
+    return text.replace(words, _OPERATORS[position] + operand, 1)
 
 
 def position_of(height: float) -> Position:

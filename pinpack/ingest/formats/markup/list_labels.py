@@ -68,7 +68,10 @@ class Counters:
     def advance(
         self, level: int, start_of: Callable[[int], int], restart_at: int | None = None, going_on: Collection[int] = ()
     ) -> None:
-        """Count an item. The levels below it begin again, unless `going_on`. An unused one above it counts as begun."""
+        """Count an item at this level.
+
+        Deeper levels begin again, except those in `going_on`. An outer level that has had no item gets its start.
+        """
         for outer in range(level):
             self._numbers.setdefault(outer, start_of(outer))
         if restart_at is not None:

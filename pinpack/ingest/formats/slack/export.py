@@ -17,7 +17,7 @@ from pinpack.ingest.formats.json_files import (
     Object,
     converted,
     first_of,
-    head_values,
+    head_objects,
     items_of,
     name_in,
     objects,
@@ -196,7 +196,7 @@ def _accepts_day(file: SourceFile) -> bool:
     if not _DAY.fullmatch(file.path.name):
         return False
     # A day is accepted even without its export: read as plain JSON, a private channel would be open to everyone.
-    for entry in _head_entries(file):
+    for entry in head_objects(file):
         if entry.get("type") == "message" and _MESSAGE_TS.fullmatch(name_in(entry, "ts")):
             return True
     return _is_export(file, file.path.parent.parent)
@@ -226,17 +226,13 @@ def _existing_lists(folder: Path, names: tuple[str, ...]) -> list[Path]:
     return [folder / name for name in names if _is_own_file(folder / name)]
 
 
-def _head_entries(file: SourceFile) -> list[Object]:
-    return [entry for value in head_values(file) for entry in objects(value)]
-
-
 def _is_own_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
 
 def _is_export(file: SourceFile, folder: Path) -> bool:
     for path in _existing_lists(folder, _CHANNEL_LISTS):
-        for channel in _head_entries(replace(file, path=path)):
+        for channel in head_objects(replace(file, path=path)):
             if _CHANNEL_ID.fullmatch(name_in(channel, "id")) and ("members" in channel or "creator" in channel):
                 return True
     return False

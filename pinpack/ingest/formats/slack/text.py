@@ -45,11 +45,11 @@ def _attachment_text(attachment: Object) -> str:
         return f"[attachment by {author}] {body}" if author else f"[attachment] {body}"
     channel = name_in(attachment, "channel_name")
     time = moment(attachment.get("ts"))
-    origin = (
-        f"by {author or 'someone else'}"
-        + (f" in #{channel}" if channel else "")
-        + (f" on {time:%Y-%m-%d}" if time else "")
-    )
+    origin = f"by {author or 'someone else'}"
+    if channel:
+        origin += f" in #{channel}"
+    if time:
+        origin += f" on {time:%Y-%m-%d}"
     quoted_lines = [f"> {line}" for line in body.split("\n")]
     return "\n".join([f"[shared message {origin}]", *quoted_lines])
 

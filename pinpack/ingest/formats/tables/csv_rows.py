@@ -11,7 +11,7 @@ from itertools import islice
 from pinpack.core.validation import MAX_TEXT_CHARS
 from pinpack.ingest.formats.protocol import Unreadable
 
-_log = logging.getLogger("pinpack")
+log = logging.getLogger("pinpack")
 
 # In a tie the earlier separator wins, because commas between semicolons are decimal commas.
 _SEPARATORS = "\t;,|"
@@ -46,7 +46,7 @@ def sample_rows(sample: str, count: int, separator: str | None = None) -> list[l
         for _, cells in islice(csv_rows(sample, separator), count):
             rows.append(cells)
     except Unreadable:
-        _log.debug("A sample of a table ends inside a quoted cell, after %d rows", len(rows))
+        log.debug("A sample of a table ends inside a quoted cell, after %d rows", len(rows))
     return rows
 
 

@@ -1,6 +1,7 @@
 """A spreadsheet's number formats, where they say more than the number: 7.5%, $1,200.00, 02134 or 4.5 kg."""
 
 import re
+from collections.abc import Iterable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -14,6 +15,7 @@ _DIGITS = ("0", "#", "?")
 _DATE_LETTERS = set("dmyhs")
 # These only dress a number up, as in "(1,200)" or "-".
 _DECORATION = set(" ()-+")
+_NEGATIVE_SIGNS = set("-−(▼↓")
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 _MOST_TYPED_DIGITS = 10  # A number with more is the result of a formula.
 _LONGEST_FORMAT_CHARS = 255
@@ -69,7 +71,7 @@ def _sections(number_format: str) -> tuple[_Section, ...]:
 
 
 def _says_more(tokens: list[str]) -> bool:
-    literals = set("".join(map(_literal, tokens)))
+    literals = set(_literals(tokens))
     whole_part = tokens[: tokens.index(".")] if "." in tokens else tokens
     is_code = re.search(r"[0#]\\?[-) ]+.*[0#]", "".join(whole_part)) is not None  # As a phone number is.
     return bool(literals - _DECORATION) or whole_part.count("0") > 1 or is_code
@@ -80,13 +82,17 @@ def _section_for(value: float, sections: tuple[_Section, ...]) -> tuple[_Section
     if sections[0].condition:
         for section in sections:
             if section.condition is None or _COMPARISONS[section.condition[0]](value, section.condition[1]):
-                return section, value < 0 and "-" not in "".join(map(_literal, section.tokens))
+                return section, value < 0 and "-" not in _literals(section.tokens)
     if value < 0 and len(sections) > 1:
         # A negative number that is only red would read as a positive one.
-        return sections[1], not set("".join(map(_literal, sections[1].tokens))) & set("-−(▼↓")
+        return sections[1], _NEGATIVE_SIGNS.isdisjoint(_literals(sections[1].tokens))
     if value == 0 and len(sections) > 2:
         return sections[2], False
     return sections[0], value < 0
+
+
+def _literals(tokens: Iterable[str]) -> str:
+    return "".join(map(_literal, tokens))
 
 
 def _literal(token: str) -> str:
@@ -102,7 +108,7 @@ def _render(number: Decimal, tokens: tuple[str, ...]) -> str:
     number *= 100 ** tokens.count("%")
     places = [index for index, token in enumerate(tokens) if token in _DIGITS or token.lower() == "general"]
     if not places:
-        return "".join(map(_literal, tokens))
+        return _literals(tokens)
     first, last = places[0], places[-1]
     if first and tokens[first - 1] == ".":
         first -= 1
@@ -112,7 +118,8 @@ def _render(number: Decimal, tokens: tuple[str, ...]) -> str:
         number /= 1000
         after = after[1:]
     if "/" in body and "?" in body:
-        whole, rest = divmod(Fraction(number).limit_denominator(10 ** (len(body) - body.index("/") - 1) - 1), 1)
+        denominator_digits = len(body) - body.index("/") - 1
+        whole, rest = divmod(Fraction(number).limit_denominator(10**denominator_digits - 1), 1)
         digits = f"{whole or ''} {rest or ''}".strip() or "0"
     elif any(token.lower().startswith(("general", "e+", "e-")) for token in tokens):
         digits = f"{float(number):.15g}"
@@ -120,7 +127,7 @@ def _render(number: Decimal, tokens: tuple[str, ...]) -> str:
         digits = ""  # Accountants write zero as a dash.
     else:
         digits = _digits(number, body)
-    return "".join(map(_literal, before)) + digits + "".join(map(_literal, after))
+    return _literals(before) + digits + _literals(after)
 
 
 def _digits(number: Decimal, body: tuple[str, ...]) -> str:

@@ -134,7 +134,8 @@ def _wide_row_lines(fields: list[tuple[str, str]]) -> Iterator[tuple[str, int]]:
 def _field_pieces(label: str, value: str, room_tokens: int) -> Iterator[tuple[str, int]]:
     """Halve a value until each piece fits. Every piece has the label before it, and comes with its count of tokens."""
     if any(base64_runs(value)):
-        yield label + value, room_tokens  # It is taken out later, and its halves would be too short to be known.
+        # Base64 is taken out later. It stays whole, since its halves could be too short to be recognised.
+        yield label + value, room_tokens
         return
     if len(value) < _MAX_CHARS_PER_TOKEN * room_tokens:
         tokens = count_tokens(f"{label}{value} |")

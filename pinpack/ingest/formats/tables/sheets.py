@@ -18,7 +18,7 @@ from pinpack.ingest.formats.tables.sheet_details import SheetDetails, address_of
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
-_log = logging.getLogger("pinpack")
+log = logging.getLogger("pinpack")
 
 _MAX_TITLE_CHARS = 120
 # These three bound the guess that a file is a table when its name doesn't say so.
@@ -88,7 +88,7 @@ def _properties(workbook: "CalamineWorkbook") -> Properties:
     try:
         stated = workbook.workbook_properties
     except CalamineError as error:
-        _log.debug("A workbook has no readable properties (%s)", type(error).__name__)
+        log.debug("A workbook has no readable properties (%s)", type(error).__name__)
         return Properties()
     return Properties(stated.title, stated.creator, stated.modified or stated.created)
 
@@ -99,8 +99,9 @@ def _sheet_rows(sheet: "CalamineSheet", details: SheetDetails) -> list[Row]:
     values_by_row = sheet.to_python() if sheet.height else []
     grid = {index: _filled_cells(values, left) for index, values in enumerate(values_by_row, top)}
     for (index, column), text in details.shown.items():
-        if tidy(text):
-            grid.setdefault(index, {})[column] = tidy(text)
+        shown = tidy(text)
+        if shown:
+            grid.setdefault(index, {})[column] = shown
     for index, column in details.struck:
         if column in grid.get(index, {}):
             grid[index][column] = struck(grid[index][column])

@@ -39,7 +39,8 @@ def _sheet_details(book: Any, sheet: Any) -> SheetDetails:
                 details.struck.add((row, column))
             if cell.ctype == xlrd.XL_CELL_NUMBER:
                 shown = formatted(cell.value, book.format_map[cell_format.format_key].format_str or "")
-                details.shown.update({(row, column): shown} if shown else {})
+                if shown:
+                    details.shown[row, column] = shown
     return details
 
 

@@ -14,6 +14,7 @@ from pinpack.ingest.formats.json_files import (
     Object,
     converted,
     first_of,
+    has_value,
     head_values,
     is_head_cut,
     items_of,
@@ -105,14 +106,8 @@ def _begins_as_github_item(item: Object) -> bool:
     return first_field in _FIRST_FIELDS_OF_GH or _API_ADDRESS.fullmatch(name_in(item, "url")) is not None
 
 
-def _is_from_github(file: SourceFile) -> bool:
-    if any(map(_holds_any, head_values(file))):
-        return True
-    return any(_holds_any(found[1]) for found in values_in(file) if not isinstance(found, Failed))
-
-
 def _read(file: SourceFile) -> Iterator[Part]:
-    if not _is_from_github(file):
+    if not has_value(file, _holds_any):
         yield from TEXT.read(file)
         return
     yield from converted(items_of(_unwrapped_values(file)), partial(github_drafts, file.source, file.time))
@@ -146,9 +141,8 @@ def _release(source: str, default_time: datetime, item: Object) -> Iterator[Draf
         return  # Only those who may push can see it.
     repository = _RELEASE_ADDRESS.sub(r"\1", item["html_url"])
     tag = name_in(item, "tag_name")
-    heading = " ".join(
-        dict.fromkeys(["Pre-release" if item.get("prerelease") else "Release", tag, name_in(item, "name")])
-    )
+    kind = "Pre-release" if item.get("prerelease") else "Release"
+    heading = " ".join(dict.fromkeys([kind, tag, name_in(item, "name")]))
     post = _post(item)
     yield Draft(
         f"{heading.strip()}\n\n{post.text}".replace("\r\n", "\n").strip(),

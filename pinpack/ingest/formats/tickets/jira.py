@@ -141,7 +141,7 @@ class _Export:
         revised = self._time(_first(row, "updated"))
         ticket = Ticket(self._file.source, self._file.time, (key,), summary, revised)
         created, resolved, due = (self._time(_first(row, name)) for name in _DATES)
-        cells = {fact: list(_cells(row, *names)) for fact, names in _FACTS.items()}
+        cells = {fact: _cells(row, *names) for fact, names in _FACTS.items()}
         facts = {fact: values if fact in _LISTS else ", ".join(values) for fact, values in cells.items()}
         if resolved:
             facts["Resolved"] = str(resolved.date())
