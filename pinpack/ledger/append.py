@@ -32,7 +32,7 @@ from pinpack.ledger.db.protocol import Transaction, placeholders, select_number
 from pinpack.ledger.quoted_mail import note_echoes
 from pinpack.ledger.rights import INGESTED_MODES, require_changeable, require_no_lockout, require_writer
 from pinpack.ledger.rows import COLUMNS, RecordRow, dump_readers, load_readers, stored_readers, text_of
-from pinpack.ledger.versions import current_row, leading_row
+from pinpack.ledger.versions import current_row, leading_row, unless_retired
 
 DEFAULT_SOURCE = "agents"
 UNKNOWN_AUTHOR = "unknown"
@@ -125,6 +125,12 @@ class Appender:
             self._mark_files_changed(row.key)
         return _receipt(row.seq, row.key, row.version, row.outcome, row.reason)
 
+    def append_unless_retry(self, entry: Entry) -> bool:
+        """Return False if nothing was stored, because the draft's idempotency key was used before."""
+        head_before = self.head_seq
+        self.append(entry)
+        return self.head_seq != head_before
+
     def retire(self, current: RecordRow, readers: str | None) -> None:
         """Record that a key was removed at its source. The removal takes a `seq`, so earlier snapshots still hold."""
         written = times.to_micros(times.now())
@@ -198,7 +204,7 @@ class Appender:
     # Step 2: resolve defaults.
 
     def _within_its_run(self, draft: Draft) -> Draft:
-        """Once a run has a key of its own, that is what the name means in its writes, and in their links."""
+        """In the draft and its links, put the run's private key in place of a shared one, where the run has one."""
         run = draft.run
         if run is None or draft.mode == "mirror":
             return draft
@@ -222,13 +228,16 @@ class Appender:
         # The clock is read under the write lock, so a write that names no time never loses to an earlier `seq`.
         written = times.to_micros(times.now())
         given_time = times.to_micros(draft.time) if draft.time else None
-        key = draft.key or keyless_key(author, draft.run, written if given_time is None else given_time, draft.text)
+        time_in_key = written if given_time is None else given_time
+        key = draft.key or keyless_key(author, draft.run, time_in_key, draft.text)
 
         current = current_row(self.transaction, key)
         if current:
             require_changeable(self._caller, self.rules, current, by_ingest=draft.mode != "write")
+        # A stored key may have the mark in its name without belonging to a run. It stays writable.
         is_older_name = current is not None and not is_run_key(key, current.run)
-        if RUN_MARK in key and not is_run_key(key, draft.run) and not is_older_name and draft.mode != "mirror":
+        names_another_run = RUN_MARK in key and not is_run_key(key, draft.run)
+        if names_another_run and not is_older_name and draft.mode != "mirror":
             raise Forbidden(f"The key {key!r} is private to the run that it names. Write it within that run.")
         if self._caller.trust == UNTRUSTED:
             draft, key, current = self._divert_to_quarantine(draft, key, current, written)
@@ -260,7 +269,7 @@ class Appender:
         """
         diverted_key = quarantine_key(self._caller.name, key)
         waiting = current_row(self.transaction, diverted_key)
-        seen_by_caller = _unless_retired(waiting) or _unless_retired(current)
+        seen_by_caller = unless_retired(waiting) or unless_retired(current)
         _require_expected_version(draft, key, seen_by_caller, now)
         self._authorise_replacements(draft)
         kind = draft.kind or _default_kind(draft, current)
@@ -395,10 +404,6 @@ class Appender:
         """After a write over an ingested key, the next ingest must read its files again, though they look unchanged."""
         sql = "UPDATE files SET stamp = '' WHERE path IN (SELECT path FROM holdings WHERE key = ?)"
         self.transaction.execute(sql, (key,))
-
-
-def _unless_retired(row: RecordRow | None) -> RecordRow | None:
-    return row if row and row.outcome != "retired" else None
 
 
 def _require_expected_version(draft: Draft, key: str, found: RecordRow | None, now: int) -> None:

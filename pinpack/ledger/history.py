@@ -1,7 +1,7 @@
 """What has become of the ledger since a bookmark. It may also have lost commits, in a failover or a restore.
 
-It then gives out the same `seq`, point ids, rules versions and generations again, for other contents. So those
-numbers can't tell whether something that was derived from it earlier is still true. A `Bookmark` can.
+After such a loss it gives out the same `seq`, point ids, rules versions and generations again, for other contents. So
+those numbers can't tell whether something that was derived from it earlier is still true. A `Bookmark` can.
 """
 
 import logging
@@ -71,7 +71,9 @@ def read_head(database: Database, transaction: Transaction) -> Head:
     state = read_state(transaction)
     incarnation = database.incarnation(transaction)
     place = state.head_seq, state.rules_version, state.generation
-    return Head(transaction, state, Bookmark(*place, *_read_tip(transaction, *place), opaque_id(incarnation)))
+    tip, generation_id = _read_tip(transaction, *place)
+    bookmark = Bookmark(*place, tip, generation_id, opaque_id(incarnation))
+    return Head(transaction, state, bookmark)
 
 
 def _read_tip(transaction: Transaction, head_seq: int, rules_version: int, generation: int) -> tuple[int, int]:

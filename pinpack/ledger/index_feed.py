@@ -98,7 +98,9 @@ def last_point_at(transaction: Transaction, seq: int) -> int:
         return int(row[0]) if row else 0
 
     last = last_point(transaction)
-    return last if first_seq_of(last) <= seq else bisect_right(range(last), seq, key=first_seq_of) - 1
+    if first_seq_of(last) <= seq:
+        return last
+    return bisect_right(range(last), seq, key=first_seq_of) - 1
 
 
 def digest_of_point(transaction: Transaction, point: int) -> str:
@@ -159,7 +161,8 @@ def start_reindex(ledger: Ledger, model: str | None) -> None:
         now = read_state(transaction)
         checked_point = embedded_point if now.generation == before.generation else 0
         embedded_point = _last_embedded_point(transaction, model or now.model, checked_point, LATEST)
-        start_generation(transaction, Revisions() if model in (None, now.model) else None, leaves_traces=False)
+        keeps_model = model in (None, now.model)
+        start_generation(transaction, Revisions() if keeps_model else None, leaves_traces=False)
         sql = "UPDATE store SET model = ?, urgent_seq = 0, embedded_point = ?"
         transaction.execute(sql, (model or now.model, embedded_point))
 

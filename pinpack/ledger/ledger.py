@@ -43,6 +43,11 @@ class State(NamedTuple):
     head_written: int | None
     """When the record at `head_seq` was written. None if there is no such record."""
 
+    @property
+    def needs_scrub(self) -> bool:
+        """Whether the files may still hold traces of deleted rows."""
+        return self.scrubbed < self.generation
+
     def has_vectors_of(self, covered_seq: int, urgent_seq: int) -> bool:
         """Whether embedding is as far as it was at a snapshot. A reindex can take it back."""
         return covered_seq <= self.covered_seq and urgent_seq <= max(self.urgent_seq, self.covered_seq)
@@ -110,6 +115,9 @@ class Ledger:
             raise SnapshotGone("A compaction has just dropped the rules of that snapshot. Ask again without it.")
         return rules
 
+    def current_rules(self, transaction: Transaction) -> Rules:
+        return self.rules(transaction, read_state(transaction).rules_version)
+
     def set_rules(self, rules: Rules) -> int:
         """Replace the rules and return their version. Earlier versions stay, for snapshots."""
         with self.database.write_transaction() as transaction:
@@ -124,7 +132,7 @@ class Ledger:
     def unmatched_rules(self) -> dict[int, Rule]:
         """The rules in force that apply to no version of any record, by their number from 1."""
         with self.database.read_transaction() as transaction:
-            rules = self.rules(transaction, read_state(transaction).rules_version)
+            rules = self.current_rules(transaction)
             unmatched = dict(enumerate(rules.rule, 1))
             sql = "SELECT seq, key, source, kind, author FROM records WHERE seq > ? ORDER BY seq LIMIT ?"
             last_seq = 0

@@ -108,7 +108,11 @@ def reasons_for(ledger: ReadTransaction, path: str) -> list[Record]:
             # A decision's own file may be one of many that a commit changed.
             if record.kind == "decision" and record.status in IN_FORCE and neighbour.our_relation != CHANGES:
                 reasons[record.key] = record
-    return sorted(reasons.values(), key=lambda record: (record.kind == "decision", *_age_and_key(record)), reverse=True)
+    return sorted(reasons.values(), key=_decisions_last, reverse=True)
+
+
+def _decisions_last(record: Record) -> tuple[bool, datetime, str]:
+    return record.kind == "decision", record.time, record.key
 
 
 def _age_and_key(record: Record) -> tuple[datetime, str]:
@@ -188,8 +192,9 @@ def _changes_of_definition(ledger: ReadTransaction, file: Record, name: str) -> 
         found = symbols.named(name)
     except NotFound:
         # A definition that the file no longer has is still known to the commits that changed it.
-        commits = _commits_changing(ledger, file, symbols.parts_of(name)[-1], name)
-        is_in_file = any(symbol.parts[-1] == symbols.parts_of(name)[-1] for symbol in symbols.all)
+        bare_name = symbols.parts_of(name)[-1]
+        commits = _commits_changing(ledger, file, bare_name, name)
+        is_in_file = any(symbol.parts[-1] == bare_name for symbol in symbols.all)
         if is_in_file or not commits:
             raise
         return name, commits

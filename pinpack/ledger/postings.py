@@ -23,7 +23,7 @@ class Published(NamedTuple):
     seq: int
     instant: int
     rewrites: int
-    """It grows before the payload of a point changes that searches may be relying on."""
+    """A counter that is raised before any change to a point's payload on which a running search may rely."""
 
 
 class Posting(NamedTuple):
@@ -53,7 +53,7 @@ class Span(NamedTuple):
 
 def read_published(transaction: Transaction) -> Published | None:
     row = transaction.execute(f"SELECT {', '.join(Published._fields)} FROM published").fetchone()
-    return row and Published._make(row)
+    return Published._make(row) if row else None
 
 
 def write_published(transaction: Transaction, published: Published) -> None:
@@ -67,7 +67,7 @@ def clear_postings(transaction: Transaction) -> None:
 
 
 def drop_postings_before(database: Database, generation: int) -> None:
-    """They may tell of what was erased."""
+    """Delete the postings if they were derived before this generation, since they may reveal erased records."""
     with database.write_transaction() as transaction:
         published = read_published(transaction)
         if published and published.generation < generation:

@@ -81,7 +81,7 @@ class Registry:
             transaction.execute("DELETE FROM spaces WHERE id = ?", (space_id,))
 
     def has_api_keys(self) -> bool:
-        """Whether any space ever had one. The hashes of a dropped space's stay, so a server goes on asking for keys."""
+        """Whether any space ever had an API key. A dropped space's keys count, so a server goes on asking for keys."""
         return bool(self._select("SELECT 1 FROM api_keys UNION ALL SELECT 1 FROM key_spaces LIMIT 1"))
 
     def space_of_key(self, key_hash: bytes) -> SpaceRef:
@@ -90,7 +90,7 @@ class Registry:
             return _bound_space(transaction, key_hash) or DEFAULT
 
     def bind_keys(self, space_id: str, key_hashes: Iterable[bytes]) -> list[bytes]:
-        """Lead these API keys to the space. Return those that belong to another, and are left to it."""
+        """Assign these API keys to the space. Return those that another space has already, which it keeps."""
         taken = []
         with self._database.write_transaction() as transaction:
             for key_hash in key_hashes:

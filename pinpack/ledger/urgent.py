@@ -39,9 +39,9 @@ def urgent_seqs(transaction: Transaction, after_seq: int, upto_seq: int, limit: 
 
 
 def advance_urgent_seq(transaction: Transaction, after_seq: int, upto_seq: int) -> None:
-    """Stop before a record that lacks a vector. After a failover, the `seq` that were embedded may be others'."""
+    """Move `urgent_seq` on, but not past a record without vectors: after a failover, a `seq` may be another record."""
     transaction.execute(
         "UPDATE store SET urgent_seq = coalesce((SELECT min(seq) - 1 FROM urgent WHERE seq > ? AND seq <= ? "
         f"AND {_LACKS_A_VECTOR}), ?) WHERE urgent_seq < ? AND head_seq >= ?",
-        (after_seq, *[upto_seq] * 4),
+        (after_seq, upto_seq, upto_seq, upto_seq, upto_seq),
     )

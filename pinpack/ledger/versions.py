@@ -16,9 +16,10 @@ _SETTLING = ("won", "retired")
 
 
 def _last_with(*outcomes: str) -> str:
-    """SQL for the last version of a key that has one of these outcomes. Each look takes the key and a head.
+    """SQL for the last version of a key that has one of these outcomes.
 
-    It takes one look for each outcome among the later versions, and one at the first, however many there are.
+    It has a subquery for each outcome among the later versions, and one for the first version, so its cost doesn't grow
+    with the number of versions. Each subquery takes two parameters: the key, and the last `seq` that counts.
     """
     later = "(SELECT max(seq) FROM records WHERE key = ? AND seq <= ? AND version > 1 AND outcome = '{}')"
     candidates = [*map(later.format, outcomes), "(SELECT min(seq) FROM records WHERE key = ? AND seq <= ?)"]
@@ -34,6 +35,11 @@ def current_row(transaction: Transaction, key: str, head_seq: int = LATEST) -> R
     """The key's current version as of `head_seq`. It may have expired, or mark a removal."""
     row = transaction.execute(_CURRENT_ROW, (key, head_seq) * 4).fetchone()
     return RecordRow._make(row) if row else None
+
+
+def unless_retired(row: RecordRow | None) -> RecordRow | None:
+    """The row, or None if it marks a removal."""
+    return row if row and row.outcome != "retired" else None
 
 
 def versions_of(transaction: Transaction, key: str) -> list[RecordRow]:

@@ -18,7 +18,7 @@ from pinpack.ledger.db import postgres_waits
 from pinpack.ledger.db.postgres_connections import Connection, Connections
 from pinpack.ledger.db.postgres_scrub import scrub_schema, stop_sampling_text
 from pinpack.ledger.db.postgres_sessions import end_session, read_sessions
-from pinpack.ledger.db.protocol import Cursor, Transaction
+from pinpack.ledger.db.protocol import Cursor, Transaction, store_closed
 
 log = logging.getLogger("pinpack")
 
@@ -176,7 +176,7 @@ class PostgresDatabase:
     def _session(self, begin: str) -> Iterator[Connection]:
         """A connection on which `begin` has run, with psycopg's errors turned into Pinpack's."""
         if self._is_closed:
-            raise StoreError("The store is closed. Open it again with pinpack.open().")
+            raise store_closed()
         # The connection may have served another schema last.
         statement = f"{begin}; SET search_path = {self._quoted_schema}"
         try:

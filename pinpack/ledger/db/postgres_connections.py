@@ -14,10 +14,10 @@ from psycopg import generators
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from pinpack.core.errors import StoreError
 from pinpack.ledger.db import postgres_waits
 from pinpack.ledger.db.postgres_sessions import Session, application_name
 from pinpack.ledger.db.postgres_waits import ConnectionLost, GaveUp, Observer, Silence
+from pinpack.ledger.db.protocol import store_closed
 
 log = logging.getLogger("pinpack")
 # The pool warns of each failed connection. The caller gets that cause as a StoreError, so a program that has not set
@@ -99,7 +99,7 @@ class Connection(psycopg.Connection[Any]):
 
 
 class _Heartbeats:
-    """Starting a thread costs as much as a write. So a lock gets one only if it is still held at the next tick."""
+    """Gives a lock a heartbeat thread only if it is still held at the next tick. A thread costs as much as a write."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -241,7 +241,7 @@ class Connections:
         self._leave_inherited_pool()
         with self._lock:
             if self._closed:
-                raise StoreError("The store is closed. Open it again with pinpack.open().")
+                raise store_closed()
             if self._pool is None:
                 self._pool = ConnectionPool(
                     connection_class=Connection,

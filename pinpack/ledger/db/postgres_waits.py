@@ -64,7 +64,7 @@ class _Look(NamedTuple):
 
 
 class Observer:
-    """Looks at the server for all the waiting threads of a process, which so need only one more connection."""
+    """Looks at the server for all the waiting threads of a process, so that they share one more connection."""
 
     def __init__(self, connect: Callable[[], AbstractContextManager[psycopg.Connection[Any]]]) -> None:
         self._connect = connect
@@ -164,9 +164,9 @@ class Silence:
     def _end_holder(self, observer: Observer, holder: Session, sessions: Sessions) -> None:
         """End the holder's session, if this role may. The next look shows whether that has freed the lock."""
         # The other threads of its process would get the lock next, and stall in turn.
-        queued = [other for other in sessions.values() if other.blocked_by and other.name == holder.name]
-        if holder.name == self._own.name:
-            queued = []
+        queued = []
+        if holder.name != self._own.name:
+            queued = [other for other in sessions.values() if other.blocked_by and other.name == holder.name]
         if observer.end([*queued, holder]):
             log.warning("%s held a lock while it was suspended or cut off, so its session was ended.", holder)
         self._looked_at = time.monotonic()

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 MOST_PAGES = 2**25
-"""Other pages than those of b-trees begin with a page's number. Below this, its first byte is no b-tree's type."""
+"""Pages outside b-trees begin with a page number. The first byte of a number below this is never a b-tree's type."""
 
 _HEADER_BYTES_BY_TYPE = {2: 12, 5: 12, 10: 8, 13: 8}
 # The page's type, its number of cells, and where its cells begin.

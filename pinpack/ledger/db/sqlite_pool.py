@@ -14,6 +14,7 @@ import threading
 import weakref
 
 from pinpack.core.errors import StoreError
+from pinpack.ledger.db.protocol import store_closed
 
 # While a fork waits, each new use is held back for this long, so that a busy process comes to rest. It is not held
 # back for good, because a transaction that the fork waits for may depend on it.
@@ -40,7 +41,7 @@ class Pool:
         with _pools.changed:
             _pools.changed.wait_for(lambda: not _pools.forking_threads, _HOLD_BACK_SECONDS)
             if self._is_closed:
-                raise StoreError("The store is closed. Open it again with pinpack.open().")
+                raise store_closed()
             if _pools.has_inherited_connection:
                 raise StoreError(
                     "This process was forked from inside a call on a store, so it can't safely use SQLite. "

@@ -15,7 +15,7 @@ from pinpack.core.access import Caller, key_admits
 from pinpack.core.links import KEY, NEEDS, REPLACES
 from pinpack.core.rules import Rules
 from pinpack.ledger.db.protocol import Transaction, Undo
-from pinpack.ledger.ledger import Ledger, read_state
+from pinpack.ledger.ledger import Ledger
 from pinpack.ledger.removal.delete import Deletion, delete_versions, versions_by_key
 from pinpack.ledger.rows import RecordRow
 from pinpack.ledger.sync.tombstones import add_tombstones
@@ -91,7 +91,7 @@ def compact(ledger: Ledger, *, dry_run: bool) -> Compaction:
     with ledger.database.read_transaction() as transaction:
         has_other_vectors = transaction.execute(f"SELECT 1 FROM {_OTHER_VECTORS} LIMIT 1").fetchone() is not None
     with suppress(Undo), ledger.database.write_transaction() as transaction:
-        rules = ledger.rules(transaction, read_state(transaction).rules_version)
+        rules = ledger.current_rules(transaction)
         report = _compact(transaction, rules, keys, has_other_vectors=has_other_vectors)
         if dry_run:
             raise Undo
@@ -103,7 +103,7 @@ def _keys_with_due_versions(ledger: Ledger) -> Iterator[str]:
     keys = [""]
     while keys:
         with ledger.database.read_transaction() as transaction:
-            rules = ledger.rules(transaction, read_state(transaction).rules_version)
+            rules = ledger.current_rules(transaction)
             keys = [key for (key,) in transaction.execute(sql, (keys[-1], _PAGE_KEYS)).fetchall()]
             plans = _plans_for(transaction, rules, keys)
         yield from plans
@@ -133,12 +133,13 @@ def _compact(transaction: Transaction, rules: Rules, keys: list[str], *, has_oth
         deleted = delete_versions(transaction, rules, dropped_seqs)
         transaction.execute("UPDATE store SET compactions = compactions + 1")
     due_seqs = {row.seq for plan in plans.values() for row in plan.due}
+    sizes = [*deleted.records, *deleted.points, *deleted.vectors, *other_vectors, *old_rules]
     return Compaction(
         records=len(deleted.records),
         chunks=len(deleted.points),
         vectors=len(deleted.vectors) + len(other_vectors),
         rules=len(old_rules),
-        bytes=sum(map(sum, (deleted.records, deleted.points, deleted.vectors, other_vectors, old_rules))),
+        bytes=sum(sizes),
         spared=len(due_seqs - dropped_seqs),
     )
 

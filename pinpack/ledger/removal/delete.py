@@ -142,4 +142,5 @@ def _readers_and_keeper_after(erased: RecordRow, survivor: RecordRow) -> tuple[s
     own_names = named_readers(survivor.label.readers)
     was_widened = own_names is not None and own_names <= erased_names
     keeper = erased.keeper if erased.keeper == survivor.keeper else ""
-    return survivor.readers if was_widened else erased.readers, keeper
+    readers = survivor.readers if was_widened else erased.readers
+    return readers, keeper

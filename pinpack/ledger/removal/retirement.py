@@ -7,7 +7,7 @@ from pinpack.core.errors import Forbidden, NotFound, VersionConflict, unknown_ke
 from pinpack.core.records import Receipt
 from pinpack.ledger.ledger import Ledger
 from pinpack.ledger.read import ReadTransaction
-from pinpack.ledger.rights import require_changeable, require_no_lockout, require_writer
+from pinpack.ledger.rights import INGESTED_MODES, require_changeable, require_no_lockout, require_writer
 from pinpack.ledger.versions import current_row, rows_in_force, versions_of
 
 
@@ -25,7 +25,7 @@ def retire_key(ledger: Ledger, caller: Caller, key: str, expect_version: int | N
         if current.outcome == "retired":
             raise NotFound(f"The key {key!r} is retired already. Its versions are in its history.")
         require_changeable(caller, rules, current)
-        if current.mode in ("mirror", "log"):
+        if current.mode in INGESTED_MODES:
             raise Forbidden(f"The key {key!r} was ingested. Remove it at its source, and the next ingest retires it.")
         if expect_version not in (None, readable.version):
             raise VersionConflict(f"The key {key!r} is at version {readable.version}, not {expect_version}.")
@@ -34,10 +34,12 @@ def retire_key(ledger: Ledger, caller: Caller, key: str, expect_version: int | N
         if policy != "latest" and not caller.is_owner and not is_all_its_own:
             raise Forbidden(f"The key {key!r} has the policy {policy!r}, so only its author or the owner retires it.")
 
-        # A rule that goes by the author may be what keeps the key private, and the removal governs its history.
-        removal = current._replace(author=caller.name, trust=caller.trust)
-        if any(rule.readers is not None and rule.author and rule.applies_to(current.label) for rule in rules.rule):
+        # The removal decides who reads the key's history. So it keeps the author if a rule limits readers by that.
+        author_rules = [rule for rule in rules.rule if rule.readers is not None and rule.author]
+        if any(rule.applies_to(current.label) for rule in author_rules):
             removal = current
+        else:
+            removal = current._replace(author=caller.name, trust=caller.trust)
         require_writer(caller, rules, removal.label)
         require_no_lockout(transaction, caller, rules, current, removal)
         appender.retire(removal, current.readers)

@@ -15,7 +15,7 @@ from pinpack.ledger.rows import RecordRow, dump_readers, load_readers, same_read
 from pinpack.ledger.sync.file_keys import FORMER, Readers, note_holding, note_readers_edited, sightings_of_line
 from pinpack.ledger.sync.protocol import Change, Holding
 from pinpack.ledger.sync.tombstones import find_tombstone, was_dropped
-from pinpack.ledger.versions import current_row, resettle, rows_in_force, versions_of
+from pinpack.ledger.versions import current_row, resettle, rows_in_force, unless_retired, versions_of
 
 
 class _Audience(NamedTuple):
@@ -29,7 +29,7 @@ def store_line(appender: Appender, holding: Holding, entry: Entry) -> Change:
     draft = entry.draft
     key = holding.key
     current = current_row(transaction, key)
-    live = current if current and current.outcome != "retired" else None
+    live = unless_retired(current)
     tombstone = None if current else find_tombstone(transaction, key)
 
     readers = dump_readers(draft.readers)
@@ -58,9 +58,7 @@ def store_line(appender: Appender, holding: Holding, entry: Entry) -> Change:
         # The line met its conditions when it was first stored. Checked again, they would refuse or skip it.
         draft = replace(draft, idempotency_key=None, expect_version=None)
 
-    head_before = appender.head_seq
-    appender.append(replace(entry, draft=draft))
-    if appender.head_seq == head_before:  # The draft's idempotency key was used before.
+    if not appender.append_unless_retry(replace(entry, draft=draft)):
         return "unchanged"
     return "updated" if live else "added"
 

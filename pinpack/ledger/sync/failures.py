@@ -27,10 +27,12 @@ def replace_failures(
     if not roots:
         return
     known = transaction.execute("SELECT DISTINCT place, path FROM failures").fetchall()
-    stale = [(place, path) for place, path in known if place in roots or any(is_within(path, root) for root in roots)]
-    transaction.executemany(
-        "DELETE FROM failures WHERE place = ? AND path = ?", [row for row in stale if row[1] not in kept]
-    )
+    stale = []
+    for place, path in known:
+        is_ours = place in roots or any(is_within(path, root) for root in roots)
+        if is_ours and path not in kept:
+            stale.append((place, path))
+    transaction.executemany("DELETE FROM failures WHERE place = ? AND path = ?", stale)
 
     now_micros = times.to_micros(times.now())
     rows = []

@@ -32,6 +32,7 @@ _IS_MISSING = f"reading = '{MISSING}'"
 _IS_PRESENT = f"reading NOT IN ('{MISSING}', '{FORMER}')"
 
 WITHIN = "(path = ? OR (path >= ? AND path < ?))"
+"""The condition that a row is at or below a path. `bounds_of` gives its parameters."""
 
 Readers = tuple[str, ...] | None
 

@@ -14,7 +14,7 @@ from pinpack.ledger.sync.file_keys import Copy, copies_of, note_holding, rival_c
 from pinpack.ledger.sync.late_links import note_late_links
 from pinpack.ledger.sync.protocol import Change, Holding
 from pinpack.ledger.sync.tombstones import find_tombstone, was_dropped
-from pinpack.ledger.versions import current_row
+from pinpack.ledger.versions import current_row, unless_retired
 
 
 def store_mirror(appender: Appender, holding: Holding, entry: Entry) -> Change:
@@ -23,7 +23,7 @@ def store_mirror(appender: Appender, holding: Holding, entry: Entry) -> Change:
     draft = entry.draft
     key = holding.key
     current = current_row(transaction, key)
-    live = current if current and current.outcome != "retired" else None
+    live = unless_retired(current)
     tombstone = None if current else find_tombstone(transaction, key)
     copies = copies_of(transaction, key) if current or tombstone else []
 
@@ -46,9 +46,7 @@ def store_mirror(appender: Appender, holding: Holding, entry: Entry) -> Change:
             if is_outranked:
                 return "unchanged" if text_of(transaction, live.seq) == draft.text else "passed over"
 
-    head_before = appender.head_seq
-    appender.append(replace(entry, draft=draft))
-    if appender.head_seq == head_before:  # The draft's idempotency key was used before.
+    if not appender.append_unless_retry(replace(entry, draft=draft)):
         return "unchanged"
     return "updated" if live else "added"
 

@@ -21,8 +21,8 @@ def outdated_readers(transaction: Transaction, readers_by_path: Mapping[str, Seq
     """The keys at or below these paths that have other readers. Retired keys count, since their history can be read."""
     wanted = {path: tuple(sorted(readers)) for path, readers in readers_by_path.items()}
     found = []
+    sql = f"SELECT path, key, readers FROM holdings WHERE {WITHIN}"
     for top in wanted:
-        sql = f"SELECT path, key, readers FROM holdings WHERE {WITHIN}"
         for path, key, noted in transaction.execute(sql, bounds_of(top)).fetchall():
             readers = nearest_above(wanted, path)
             if readers is not None and load_readers(noted) != readers:

@@ -78,8 +78,7 @@ def restrict_unread_keys(appender: Appender, finished: FileFinished) -> None:
     root_readers = dump_readers(readers)
     participants_read = any(place.participants_read for place in places_around(places, path))
 
-    pass_id = finished.reading  # The field's name is frozen on the wire.
-    for key in file_keys.keys_not_met(transaction, path, pass_id):
+    for key in file_keys.keys_not_met(transaction, path, pass_id=finished.reading):
         current = current_row(transaction, key)
         if current is None or current.outcome != "won" or current.mode == "write" or is_private(current):
             continue

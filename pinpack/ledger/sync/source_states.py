@@ -15,9 +15,8 @@ from pinpack.ledger.sync.protocol import SourceState, SourceStatus
 
 def source_states(transaction: Transaction) -> list[SourceState]:
     rows = transaction.execute("SELECT state FROM sources").fetchall()
-    return sorted(
-        (msgspec.json.decode(state, type=SourceState) for (state,) in rows), key=lambda state: state.status.name
-    )
+    states = [msgspec.json.decode(state, type=SourceState) for (state,) in rows]
+    return sorted(states, key=lambda state: state.status.name)
 
 
 def source_statuses(transaction: Transaction) -> list[SourceStatus]:

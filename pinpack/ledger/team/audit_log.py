@@ -54,7 +54,7 @@ class AuditLog:
         self, where: Mapping[str, str | None], before: datetime | None = None, limit: int = NO_LIMIT
     ) -> list[LoggedPack]:
         """The entries whose columns have the values in `where`, newest first. None matches every value."""
-        wanted = {column: value for column, value in where.items() if value is not None}
+        wanted = wanted_columns(where)
         conditions = " AND ".join(["time < ?", *(f"{column} = ?" for column in wanted)])
         before_micros = times.to_micros(before) if before else times.LAST_MICROS
         sql = f"SELECT entry FROM packs WHERE {conditions} ORDER BY time DESC LIMIT ?"
@@ -62,7 +62,8 @@ class AuditLog:
             rows = transaction.execute(sql, (before_micros, *wanted.values(), limit)).fetchall()
             blankings = _read_blankings(transaction).values()
         packs = [_blanked(msgspec.json.decode(entry, type=LoggedPack), blankings) for (entry,) in rows]
-        return [pack for pack in packs if wanted.items() <= columns_of(pack).items()]
+        # The query went by the stored columns, which may still have a name that is blanked.
+        return [pack for pack in packs if has_columns(pack, wanted)]
 
     def ids_from(self, start: str) -> list[str]:
         """The ids that begin with these hexadecimal digits."""
@@ -104,9 +105,14 @@ class AuditLog:
             execute_in(transaction, "DELETE FROM blankings WHERE id IN ({})", list(blankings))
 
 
-def columns_of(pack: LoggedPack) -> dict[str, str | None]:
+def wanted_columns(where: Mapping[str, str | None]) -> dict[str, str]:
+    return {column: value for column, value in where.items() if value is not None}
+
+
+def has_columns(pack: LoggedPack, wanted: Mapping[str, str]) -> bool:
     run = pack.request.get("run")
-    return {"id": pack.id, "chain": pack.chain, "caller": pack.caller, "run": run, "conversation": pack.conversation}
+    columns = {"id": pack.id, "chain": pack.chain, "caller": pack.caller, "run": run, "conversation": pack.conversation}
+    return wanted.items() <= columns.items()
 
 
 def _read_blankings(transaction: Transaction) -> dict[int, Blanking]:
@@ -124,14 +130,6 @@ def _blank_stored(transaction: Transaction, logged_micros: int, entry: bytes, bl
     pack = msgspec.json.decode(entry, type=LoggedPack)
     blanked = _blanked(pack, blankings)
     if blanked is not pack:
-        transaction.execute(
-            "UPDATE packs SET caller = ?, run = ?, conversation = ?, entry = ? WHERE time = ? AND id = ?",
-            (
-                blanked.caller,
-                blanked.request.get("run"),
-                blanked.conversation,
-                msgspec.json.encode(blanked),
-                logged_micros,
-                pack.id,
-            ),
-        )
+        sql = "UPDATE packs SET caller = ?, run = ?, conversation = ?, entry = ? WHERE time = ? AND id = ?"
+        values = blanked.caller, blanked.request.get("run"), blanked.conversation, msgspec.json.encode(blanked)
+        transaction.execute(sql, (*values, logged_micros, pack.id))

@@ -106,7 +106,8 @@ def _names_of(record: Record) -> list[str]:
 def _words_of_request(request: Mapping[str, Any]) -> list[str]:
     patterns = [pattern for name in _NAMING_KEYS for pattern in request.get(name, ())]
     names = ["/" + pattern.removeprefix("./").removeprefix("**/").strip("/") for pattern in patterns]
-    return _distinctive_words(" ".join([request["query"], dump(request.get("where")) or "", *patterns])) + names
+    texts = [request["query"], dump(request.get("where")) or "", *patterns]
+    return _distinctive_words(" ".join(texts)) + names
 
 
 def _without_names(pack: LoggedPack, names: Mapping[str, str]) -> LoggedPack:

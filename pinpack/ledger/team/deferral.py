@@ -19,7 +19,7 @@ from pinpack.core import times
 from pinpack.core.errors import StoreError
 from pinpack.core.waiting import Stalled, promptly
 from pinpack.ledger.db.protocol import Database
-from pinpack.ledger.team.audit_log import NO_LIMIT, AuditLog, columns_of
+from pinpack.ledger.team.audit_log import NO_LIMIT, AuditLog, has_columns, wanted_columns
 from pinpack.ledger.team.blanking import Blanking
 from pinpack.ledger.team.logged_pack import LoggedPack
 from pinpack.ledger.team.quotas import Amounts, Limits, Use, allowed_use, save_use
@@ -46,7 +46,7 @@ class DeferringAuditLog(AuditLog):
         """Deferred entries wait in `folder`, which is made when it is needed."""
         super().__init__(database)
         self._folder = folder
-        # It goes by pid, since a forked child must not save its parent's use again.
+        # Unsaved use is kept by pid, since a forked child must not save its parent's use again.
         self._unsaved_by_pid: dict[int, _UnsavedUse] = {}
 
     def charge(self, limits: Mapping[str, Limits], amounts: Amounts, request: str) -> None:
@@ -108,11 +108,11 @@ class DeferringAuditLog(AuditLog):
             raise self._unusable(error) from error
 
     def _deferred_packs(self, where: Mapping[str, str | None]) -> list[LoggedPack]:
-        wanted = {column: value for column, value in where.items() if value is not None}
+        wanted = wanted_columns(where)
         # A file's name has the id and the chain, so that a follow-up reads only the files that it needs.
         files = self._files(having=wanted.get("id") or wanted.get("chain", ""))
         packs = [deferred.pack for deferred in map(_read, files) if deferred]
-        return [pack for pack in packs if wanted.items() <= columns_of(pack).items()]
+        return [pack for pack in packs if has_columns(pack, wanted)]
 
     def _files(self, having: str = "") -> list[Path]:
         """The files with `having` in their names, oldest first."""

@@ -93,10 +93,7 @@ class _Plan:
         """The keys in a version's `replaces` that it doesn't outdate, but a copy would, since that is stored later."""
         as_copy = row._replace(seq=self._head_seq + 1)
         keys = []
-        for link in explicit_links(self._transaction, row.seq):
-            if link.relation != REPLACES:
-                continue
-            key = link.name.removeprefix(KEY)
+        for key in self._keys_replaced_by(row):
             wanted = self._without_bad_versions(versions_of(self._transaction, key))
             if self._outdates(as_copy, wanted) and not self._outdates(row, wanted):
                 keys.append(key)
@@ -142,9 +139,8 @@ class _Plan:
 
     def _bring_back_replaced(self, bad: RecordRow) -> None:
         """Store again the keys that a bad version outdated, so that agents who follow the pins get them back."""
-        for link in explicit_links(self._transaction, bad.seq):
-            key = link.name.removeprefix(KEY)
-            if link.relation != REPLACES or key in self._changes:
+        for key in self._keys_replaced_by(bad):
+            if key in self._changes:
                 continue
             versions = versions_of(self._transaction, key)
             wanted = self._without_bad_versions(versions)
@@ -163,13 +159,14 @@ class _Plan:
                     continue
                 versions = versions_of(self._transaction, other_key)
                 wanted = self._without_bad_versions(versions)
-                if any(self._names_as_replaced(row, key) and self._outdates(row, restored) for row in wanted):
+                if any(key in self._keys_replaced_by(row) and self._outdates(row, restored) for row in wanted):
                     self._changes[other_key] = _Change(rows_in_force(versions)[-1], wanted)
                     unchecked.append(other_key)
 
-    def _names_as_replaced(self, row: RecordRow, key: str) -> bool:
+    def _keys_replaced_by(self, row: RecordRow) -> list[str]:
+        """The keys that a version names in `replaces`, whether or not it outdates them."""
         links = explicit_links(self._transaction, row.seq)
-        return any(link.relation == REPLACES and link.name == KEY + key for link in links)
+        return [link.name.removeprefix(KEY) for link in links if link.relation == REPLACES]
 
     def _outdates(self, replacement: RecordRow, versions: Sequence[RecordRow]) -> bool:
         if replacement.has_expired(self._now_micros):
@@ -199,12 +196,12 @@ def _writes_of(transaction: Transaction, authors: Collection[str], since_seq: in
 
     The copy that an earlier revert made of a version counts as written when the original was.
     """
+    sql = (
+        "SELECT seq, key, min(seq) OVER (PARTITION BY key, fingerprint, time) FROM records "
+        "WHERE author = ? AND mode = 'write'"
+    )
     keys_by_seq = {}
     for author in authors:
-        sql = (
-            "SELECT seq, key, min(seq) OVER (PARTITION BY key, fingerprint, time) FROM records "
-            "WHERE author = ? AND mode = 'write'"
-        )
         written = transaction.execute(sql, (author,)).fetchall()
         if not written:
             raise NotFound(f"No record was written by {author!r}. Nothing was changed; check the spelling.")
