@@ -38,20 +38,21 @@ class Conversation:
 
     def next_pack(self, query: str) -> Pack | None:
         """What the conversation hasn't seen, or None if there is nothing."""
-        before = _ChainState(self.after, self.min_seq, self.next_seq)
+        before = self._state()
         pack = self._pack(query)
+        keeps_newest = self.options.get("overflow") == "newest"
         if self.min_seq is not None:
-            is_paging = pack.next_min_seq is not None and self.options.get("overflow") != "newest"
+            is_paging = pack.next_min_seq is not None and not keeps_newest
             self.next_seq = pack.next_min_seq if is_paging else pack.head_seq + 1
         if not has_news(pack):
             return None
-        if self.options.get("overflow") == "newest":
+        if keeps_newest:
             self.min_seq = self.next_seq  # The pins that were left out stay out.
         return self._showing(pack, before)
 
     def aside(self, query: str = "", **options: Any) -> Pack | None:
         """A pack with other options and without the pins, which wait for `next_pack`. None if it recalls nothing."""
-        before = _ChainState(self.after, self.min_seq, self.next_seq)
+        before = self._state()
         pack = self._pack(query, min_seq=self.store.position().head_seq + 1, **options)
         if not any(item.section == "recalled" for item in pack.items):
             return None
@@ -72,6 +73,9 @@ class Conversation:
         pack = self._pack("", min_seq=seq, overflow="page", skip_pins=[])
         if [item.seq for item in pack.items] == [seq] and not _has_corrections(pack):
             self.after = pack.id
+
+    def _state(self) -> _ChainState:
+        return _ChainState(self.after, self.min_seq, self.next_seq)
 
     def _showing(self, pack: Pack, before: _ChainState) -> Pack:
         self.after = pack.id

@@ -30,7 +30,7 @@ log = logging.getLogger("pinpack")
 
 
 class Guest:
-    """Has a few of a `Store`'s calls. From the first that no holder answers, it makes them on a store of its own."""
+    """Sends a few of `Store`'s calls to the index's holder. Once no holder answers, it opens the store itself."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Guest:
         open_own: Callable[[], AbstractContextManager["Store"]],
         space: str | None = None,
     ) -> None:
-        """`open_own` gives that space of the store, as that caller."""
+        """`open_own` opens the store in this process, and gives a handle on `space` that acts as `caller`."""
         folder = os.path.expanduser(location)
         self._link = HolderLink(Path(folder)) if os.path.isdir(folder) else None
         self._identity = {"caller": caller, "groups": groups, "space": space}

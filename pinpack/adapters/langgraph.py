@@ -38,7 +38,7 @@ Namespace = tuple[str, ...]
 
 log = logging.getLogger("pinpack")
 
-# These would part a key, be wildcards in a pattern, or be refused in a name. The colon marks an item's own key.
+# These would split a key, be wildcards in a pattern, or be refused in a name. The colon marks an item's own key.
 _RESERVED = re.compile(r"[%/:*?\[\]\s\x00-\x1f\x7f-\x9f]")
 _PAGE_ITEMS = 500
 _MOST_HITS = 1000
@@ -145,14 +145,13 @@ class PinpackStore(BaseStore):
     def _record_of(self, key: str, op: PutOp) -> dict[str, Any]:
         now = times.now().isoformat()
         earlier = self._current(key)
-        metadata: dict[str, Any] = {
-            "created": ((earlier and earlier.metadata) or {}).get("created", now),
-            "updated": now,
-        }
+        created = earlier.metadata.get("created", now) if earlier and earlier.metadata else now
+        metadata: dict[str, Any] = {"created": created, "updated": now}
         paths = self._fields if op.index is None else op.index
         text = None
         if paths and paths != ["$"]:
-            text = "\n".join(part for path in paths for part in get_text_at_path(op.value, path)).strip() or None
+            parts = [part for path in paths for part in get_text_at_path(op.value, path)]
+            text = "\n".join(parts).strip() or None
             metadata["indexed"] = text is not None
         else:
             metadata["indexed"] = op.index is not False
@@ -170,11 +169,10 @@ class PinpackStore(BaseStore):
         if times.now() - record.time < _LEAST_REFRESHED_SHARE * (record.valid_until - record.time):
             return
         again = self._write_of(record.key, record.text, record.value, record.metadata or {})
+        # The new version keeps the author, so that erasing that author's records reaches it.
+        again |= {"expect_version": record.version, "readers": None, "author": record.author}
         try:
-            # It stays its author's, so that erasing that author's records reaches it.
-            self.store.write_many(
-                [again | {"expect_version": record.version, "readers": None, "author": record.author}]
-            )
+            self.store.write_many([again])
         except (VersionConflict, Forbidden, LimitExceeded) as error:
             log.debug("An item's life is not renewed: %s.", type(error).__name__)
 
@@ -188,9 +186,14 @@ class PinpackStore(BaseStore):
     def _fields_of(self, record: Record | Hit) -> dict[str, Any]:
         namespace, key = self._place_of(record.key)
         written = record.time.isoformat()
-        created, updated = ((record.metadata or {}).get(name, written) for name in ("created", "updated"))
-        dates = {"created_at": datetime.fromisoformat(created), "updated_at": datetime.fromisoformat(updated)}
-        return {"namespace": namespace, "key": key, "value": record.value, **dates}
+        metadata = record.metadata or {}
+        return {
+            "namespace": namespace,
+            "key": key,
+            "value": record.value,
+            "created_at": datetime.fromisoformat(metadata.get("created", written)),
+            "updated_at": datetime.fromisoformat(metadata.get("updated", written)),
+        }
 
     def _prefix_of(self, namespace: Namespace) -> str:
         return "".join(f"{_escaped(label)}/" for label in (self._source, *namespace))

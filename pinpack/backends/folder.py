@@ -19,7 +19,7 @@ log = logging.getLogger("pinpack")
 AUDIT_LOG_FILE = "journal.sqlite"
 """The database of the audit log."""
 UNFINISHED_BACKUP = "unfinished-backup"
-"""A file that lies in a backup's folder until the backup is whole."""
+"""A folder that lies in a backup's folder until the backup is whole."""
 
 
 def open_folder(
@@ -44,10 +44,11 @@ def open_folder(
     if is_new:
         require_models(model, reranker, settings)
         _make_folder(folder)
+    ledger_database, audit_database = _databases_in(folder)
     default = open_local(
         location=str(folder),
-        ledger_database=SqliteDatabase(folder / LEDGER_FILE),
-        audit_database=SqliteDatabase(folder / AUDIT_LOG_FILE, replaceable=True),
+        ledger_database=ledger_database,
+        audit_database=audit_database,
         folder_of=lambda ledger: folder,
         model=model,
         reranker=reranker,
@@ -76,13 +77,17 @@ class _Folders:
         folder = folder_of_space(self.store_folder, space_id)
         if not os.path.exists(folder / LEDGER_FILE) or _is_empty_file(folder / LEDGER_FILE):
             raise StoreError(f"The space's {folder / LEDGER_FILE} is missing or empty. Restore it from a backup.")
-        return SqliteDatabase(folder / LEDGER_FILE), SqliteDatabase(folder / AUDIT_LOG_FILE, replaceable=True)
+        return _databases_in(folder)
 
     def delete(self, space_id: str) -> None:
         delete_space_folder(self.store_folder, space_id)
 
     def has_only_indexes(self) -> bool:
         return False
+
+
+def _databases_in(folder: Path) -> tuple[SqliteDatabase, SqliteDatabase]:
+    return SqliteDatabase(folder / LEDGER_FILE), SqliteDatabase(folder / AUDIT_LOG_FILE, replaceable=True)
 
 
 def fsync(path: Path) -> None:

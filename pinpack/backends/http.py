@@ -65,7 +65,7 @@ class HttpBackend:
 
     @property
     def credentials(self) -> bytes:
-        """A hash of all by which the server tells this handle's caller and space from another's."""
+        """A hash of the URL and the headers, by which the server knows this handle's caller and space."""
         return digest(self.location, sorted(self._headers.items()))
 
     def call(self, call: Call) -> Any:

@@ -16,7 +16,7 @@ from pinpack.core.where import Where
 _Field = tuple[str, Any] | tuple[str, Any, Any]
 """A name, a type and perhaps a default, as `msgspec.defstruct` takes them."""
 
-# The JSON type of each Python type that differs from it. None is a path: the server opens nothing that a caller names.
+# The JSON type of each Python type that differs from it. No path is accepted, so a caller can't have a file opened.
 _JSON_TYPES: dict[Any, Any] = {
     When | None: str | None,
     Duration: float | str,

@@ -38,7 +38,7 @@ class LocalBackend:
     """The parts of an open space. All handles on that space share one `LocalBackend`."""
 
     location: str
-    """That of the whole store."""
+    """The location of the whole store, also in a space's backend."""
     folder: Path
     """The space's own folder or, if the ledger is in PostgreSQL, that of this machine's index."""
     ledger: Ledger
@@ -48,7 +48,7 @@ class LocalBackend:
     audit_database: DurableDatabase
     settings: Settings
     open_audit_log: Callable[[], DeferringAuditLog]
-    """It caches its result. A `cached_property` would hold a lock meanwhile, which a fork can leave locked for good."""
+    """Opens the log once. A `cached_property` would hold a lock meanwhile, which a fork can leave locked for good."""
     background_jobs: dict[str, BackgroundJob] = field(default_factory=dict)
     """By name. They are closed before all else, the latest first."""
 
@@ -82,7 +82,7 @@ class LocalBackend:
         _OPEN_BACKENDS.pop(self, None)
 
     def close_soon(self) -> None:
-        """The garbage collector may run inside a transaction, or on a thread that `close` waits for."""
+        """Close on a new thread. The garbage collector may call this in a transaction, or where `close` would wait."""
         if self in _OPEN_BACKENDS:
             _thread.start_new_thread(self.close, ())
 

@@ -32,7 +32,7 @@ def open_postgres(
     libpq_url, schema = _split_off_schema(url)
     location = _without_secrets(url, schema)
     ledger_database = PostgresDatabase(libpq_url, schema)
-    audit_database = PostgresDatabase(libpq_url, f"{schema}_journal")
+    audit_database = PostgresDatabase(libpq_url, _audit_schema(schema))
     try:
         if not ledger_database.exists():
             if not create:
@@ -92,11 +92,15 @@ class _Schemas:
 
     def _schemas(self, space_id: str) -> tuple["PostgresDatabase", "PostgresDatabase"]:
         schema = schema_of_space(self.schema, space_id)
-        return self.ledger_database.beside(schema), self.audit_database.beside(f"{schema}_journal")
+        return self.ledger_database.beside(schema), self.audit_database.beside(_audit_schema(schema))
 
 
 def schema_of_space(store_schema: str, space_id: str) -> str:
     return f"{store_schema[:_MOST_PREFIX_CHARS]}_{space_id}" if space_id else store_schema
+
+
+def _audit_schema(ledger_schema: str) -> str:
+    return f"{ledger_schema}_journal"
 
 
 def _split_off_schema(url: str) -> tuple[str, str]:

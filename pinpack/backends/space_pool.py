@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pinpack.backends.local import LocalBackend
-from pinpack.core.errors import PinpackError, StoreError
+from pinpack.core.errors import PinpackError
+from pinpack.ledger.db.protocol import store_closed
 
 IDLE_SECONDS = 60.0
 # Closing is left to a background thread. If that falls this far behind, a call closes a space before it opens one.
@@ -29,7 +30,7 @@ class _Slot:
 
 
 class SpacePool:
-    """Spaces go by their ids. One that a call is using stays open, whatever the limit."""
+    """Open spaces, by id. A space that a call is using stays open, even if more than `most_open` are."""
 
     def __init__(self, open_space: Callable[[str], LocalBackend], most_open: int) -> None:
         self.most_open = most_open
@@ -43,13 +44,13 @@ class SpacePool:
 
     @contextmanager
     def using(self, space_id: str, *, is_call: bool = True) -> Iterator[LocalBackend]:
-        """Keep the space open for the block. Upkeep is no call, and doesn't keep it from being idle."""
+        """Keep the space open for the block. Upkeep passes `is_call=False`, so that the space still counts as idle."""
         with self._slot(space_id) as slot:
             if slot.backend is None:
                 self._close_down_to(self.most_open + _MOST_SURPLUS)
             with slot.lock:
                 if self._is_closed:
-                    raise _closed()
+                    raise store_closed()
                 backend = slot.backend = slot.backend or self._open_space(space_id)
             try:
                 yield backend
@@ -61,7 +62,7 @@ class SpacePool:
         """Call this inside `using`."""
         backend = self._slots[space_id].backend
         if backend is None:
-            raise _closed()
+            raise store_closed()
         return backend
 
     def open_ids(self) -> list[str]:
@@ -135,8 +136,4 @@ def is_busy(backend: LocalBackend) -> bool:
     except PinpackError as error:
         log.debug("A space whose ledger can't be read has nothing to do: %s", error)
         return False
-    return state.covered_seq < state.head_seq or state.scrubbed < state.generation
-
-
-def _closed() -> StoreError:
-    return StoreError("The store is closed. Open it again with pinpack.open().")
+    return state.covered_seq < state.head_seq or state.needs_scrub

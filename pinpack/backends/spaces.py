@@ -41,7 +41,7 @@ def folder_of_space(store_folder: Path, space_id: str) -> Path:
 
 
 def delete_space_folder(store_folder: Path, space_id: str) -> None:
-    """It is moved aside first, so that no process which still has the space open can put a new file in it."""
+    """The folder is moved aside first, so that no process which still has the space open can put a new file in it."""
     folder = folder_of_space(store_folder, space_id)
     with suppress(FileNotFoundError):
         folder.rename(f"{folder}.{new_space_id()}")
@@ -55,7 +55,7 @@ def _raise_unless_gone(function: object, path: str, error: tuple[type[BaseExcept
 
 
 class Spaces:
-    """They close with the default space."""
+    """All spaces of a store that is open in this process. Closing the default space closes the others."""
 
     def __init__(self, default: LocalBackend, home: SpaceHome) -> None:
         self.default = default
@@ -144,7 +144,7 @@ class SpaceBackend:
 
     @property
     def parts(self) -> LocalBackend:
-        """Use this inside `opened`, as the body of an operation is."""
+        """The space's open parts. Use this only inside `opened`, which is where every operation runs."""
         return self.spaces.default if self.space == DEFAULT else self.spaces.pool.backend_in_use(self.space.id)
 
     @contextmanager
@@ -152,7 +152,7 @@ class SpaceBackend:
         if self.space == DEFAULT:
             yield self.spaces.default
             return
-        # Any process may drop the space at any time, so each call asks.
+        # Any process may drop the space at any time, so each call checks that it is still there.
         self._require_undropped()
         try:
             with self.spaces.pool.using(self.space.id) as backend:

@@ -20,7 +20,7 @@ from pinpack.ledger.spaces import Registry
 from pinpack.ledger.team.audit_log import AuditLog
 from pinpack.maintenance.forget import erasure_lock
 
-# The unfinished folder must not open as a store either.
+# Copies have this suffix until the backup is whole, so that the folder which holds them can't be opened as a store.
 _PART = ".part"
 
 log = logging.getLogger("pinpack")
@@ -34,7 +34,7 @@ class Backup:
 
 
 def back_up(backend: LocalBackend, location: str | os.PathLike[str], spaces: Spaces | None = None) -> Backup:
-    """With `spaces`, the backend is their default space, and the copy has them all."""
+    """Copy one space. If `spaces` is given, `backend` must be the default space, and all others are copied too."""
     folder = _backup_folder(location, backend.location)
     # A folder that holds this one is refused as a store, so a backup that was cut short can't be taken for whole.
     unfinished = folder / UNFINISHED_BACKUP
@@ -125,7 +125,7 @@ def _copy_databases(backend: LocalBackend, target: Path, suffix: str = _PART) ->
             renew_store_id(transaction)
             state = read_state(transaction)
         # The store's own scrub, if one is still to come, will never reach the copy.
-        if state.scrubbed < state.generation:
+        if state.needs_scrub:
             with closing(SqliteDatabase(audit_log)) as audit_copy:
                 scrub_databases(copy, AuditLog(audit_copy), state.generation)
     # SQLite raises no error when closing fails to move the write-ahead log into the file.

@@ -103,7 +103,7 @@ def _check_ledger(backend: LocalBackend) -> Iterator[_Fault]:
 
 
 def _check_ledger_writes(backend: LocalBackend) -> Iterator[_Fault]:
-    """A record that is undone tries the statements of a write, and a commit that changes nothing tries the disk."""
+    """Test a write's statements with a record that is undone, and the disk with a commit that changes nothing."""
     entry = chunk_draft(draft_from({"text": "Can this store be written?"}))
     try:
         with suppress(Undo), backend.ledger.appending(OWNER) as appender:

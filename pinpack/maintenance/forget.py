@@ -21,7 +21,7 @@ from pinpack.maintenance.resident import has_resident
 
 DAMAGED_JOURNAL_PREFIX = "damaged-journal-"
 _LOCK_POLL_SECONDS = 0.02
-# Erasures that don't wait often come in a row, and those of this many seconds share their first scrub.
+# Erasures with `wait=False` often come in a row. A background scrub waits this long first, so that they share it.
 _GATHER_SECONDS = 1.0
 _FIRST_RETRY_SECONDS = 30.0
 _LONGEST_RETRY_SECONDS = 3600.0
@@ -86,8 +86,7 @@ def finish_abandoned_erasure(backend: LocalBackend) -> None:
 
 
 def is_erasing(backend: LocalBackend) -> bool:
-    state = backend.ledger.state()
-    return state.scrubbed < state.generation
+    return backend.ledger.state().needs_scrub
 
 
 @contextmanager
@@ -157,7 +156,7 @@ class _Scrubber:
             try:
                 self._scrub_files(state.generation)
             except StoreError as error:
-                self._start(_FIRST_RETRY_SECONDS)  # A server may stay open for months, and nobody may read the error.
+                self._start(_FIRST_RETRY_SECONDS)  # Try again later: a server may stay open for months unwatched.
                 raise StoreError(
                     f"Records were erased, but traces of them are still in the store's files. {error} "
                     "Then run `pinpack doctor`, which removes the traces."

@@ -32,7 +32,7 @@ def start_resident(folder: Path, idle_seconds: float = IDLE_SECONDS) -> bool:
     nowhere = subprocess.DEVNULL
     try:
         with (folder / LOCK_FILE).open("ab") as lock:
-            if not _try_to_lock(lock, fcntl.LOCK_EX):
+            if not try_to_lock(lock, fcntl.LOCK_EX):
                 return False
             # The resident inherits the lock with its standard input, so it counts as running from this moment.
             resident = subprocess.Popen(command, stdin=lock, stdout=nowhere, stderr=nowhere, start_new_session=True)
@@ -45,7 +45,7 @@ def start_resident(folder: Path, idle_seconds: float = IDLE_SECONDS) -> bool:
 def has_resident(folder: Path) -> bool:
     try:
         with (folder / LOCK_FILE).open("rb") as lock:
-            return not _try_to_lock(lock, fcntl.LOCK_SH)
+            return not try_to_lock(lock, fcntl.LOCK_SH)
     except OSError as error:
         log.debug("The store has no resident: %s.", type(error).__name__)
         return False
@@ -60,7 +60,7 @@ def stop_resident(folder: Path) -> bool:
     wait = Wait(Watch(f"the resident's lock in {folder}", lambda: lock_holders(stopping)))
     try:
         with (folder / LOCK_FILE).rename(stopping).open("rb") as lock:
-            while not _try_to_lock(lock, fcntl.LOCK_SH):
+            while not try_to_lock(lock, fcntl.LOCK_SH):
                 wait.check()
                 time.sleep(_POLL_SECONDS)
     except OSError as error:
@@ -70,7 +70,7 @@ def stop_resident(folder: Path) -> bool:
     return True
 
 
-def _try_to_lock(file: BinaryIO, mode: int) -> bool:
+def try_to_lock(file: BinaryIO, mode: int) -> bool:
     try:
         fcntl.flock(file, mode | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -15,6 +15,7 @@ from pinpack.core.errors import InvalidInput, NotFound, PinpackError, StoreError
 from pinpack.core.waiting import abandoned_on, is_prompt, promptly
 from pinpack.ledger.spaces import DEFAULT
 from pinpack.maintenance.forget import finish_abandoned_erasure, resume_erasure
+from pinpack.maintenance.resident import try_to_lock
 from pinpack.retrieval.ipc.holder_link import LOCK_FILE
 
 TICK_SECONDS = 0.5
@@ -68,24 +69,16 @@ def _deleting_folder(spaces: Spaces, space_id: str) -> Iterator[None]:
     try:
         with ExitStack() as stack:
             with suppress(FileNotFoundError):
-                descriptor = stack.enter_context(lock_file.open("ab")).fileno()
-                while not _try_to_lock(descriptor) and time.monotonic() < deadline:
+                lock = stack.enter_context(lock_file.open("ab"))
+                while not try_to_lock(lock, fcntl.LOCK_EX) and time.monotonic() < deadline:
                     time.sleep(_LOCK_POLL_SECONDS)
             yield
     except OSError as error:
         raise StoreError(f"A space's folder can't be deleted: {error}. Check its permissions.") from error
 
 
-def _try_to_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def look_after(spaces: Spaces) -> None:
-    """Call this as a store is opened. One without spaces gets no threads until it has some."""
+    """Start the upkeep of spaces as a store is opened. A store without spaces gets no threads until it has some."""
 
     def on_open(backend: LocalBackend) -> None:
         _upkeep_of(spaces).start()
@@ -193,5 +186,5 @@ def _delete_stray_indexes(spaces: Spaces) -> None:
 
 
 def _upkeep_of(spaces: Spaces) -> _Upkeep:
-    """A forked child gets its own."""
+    """The upkeep of this process. A forked child starts its own, since it has none of its parent's threads."""
     return cast(_Upkeep, spaces.default.background_jobs.setdefault(f"spaces {os.getpid()}", _Upkeep(spaces)))

@@ -56,7 +56,7 @@ class Tool(Struct, kw_only=True, forbid_unknown_fields=True):
 
     @classmethod
     def unusable_arguments(cls, agent: Agent) -> set[str]:
-        """These are not offered to the agent. One that gives them all the same is answered as before."""
+        """The arguments to leave out of the schema that this agent is shown. A call may still give them."""
         return {"run"} if agent.run else set()
 
     def _arguments_except(self, *left_out: str) -> dict[str, Any]:
@@ -168,6 +168,7 @@ class Pack(Filtered, kw_only=True):
         try:
             return make(overflow=overflow)
         except BudgetTooSmall as error:
+            # If the tokens were enough, it was the client's limit on bytes that the pins exceeded.
             is_beyond_the_client = error.needed <= tokens
             if overflow != "error" or (self.overflow and not is_beyond_the_client):
                 raise
@@ -354,7 +355,7 @@ class Forget(Tool, kw_only=True):
     only_mine: Annotated[bool, Meta(description="Erase only the versions that you wrote.")] = False
 
     def answer(self, agent: Agent) -> str:
-        # A retry must not fall through to the shared key, once the run's own is gone. So that one is named in full.
+        # A run's private key must be named in full. Otherwise a retry, finding it gone, would erase the shared key.
         own_key = run_key(self.key, agent.run) if agent.run else self.key
         if own_key != self.key and agent.store.list_records(prefix=own_key, run=agent.run, limit=1).records:
             raise InvalidInput(f"Your run has its own {self.key!r}. To erase that, give its full key: {own_key!r}.")

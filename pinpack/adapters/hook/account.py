@@ -18,7 +18,7 @@ _ANSWER_CHARS = 400
 
 
 def account_of(newest_first: Sequence[Record], own_session: str, room: Budget) -> str:
-    """It is framed like a pack, so that it is taken out of a text into which it is pasted."""
+    """The account has a pack's header and footer, so that it is removed, as packs are, from text that is stored."""
     sessions: dict[str | None, list[Record]] = {}
     for turn in newest_first:
         if turn.thread != own_session:

@@ -69,7 +69,7 @@ class Tool:
     def add_hooks(self, document: Document, program: Sequence[str], options: Sequence[str]) -> None:
         command = shlex.join([*program, "hook", *options, *_HOOK_OPTIONS])
         others = [_without_ours(entries) for entries in document.get("hooks", {}).values()]
-        # Such a hook may keep turns private, or use another store, and a second one would undo that.
+        # The user's own Pinpack hook may keep turns private or use another store, and a second hook would undo that.
         if _ANY_PINPACK_HOOK.search(str(others)):
             log.warning("%s has a Pinpack hook of your own, so its hooks are kept as they are.", self.hooks_file)
             return
@@ -78,7 +78,10 @@ class Tool:
         hooks = document.setdefault("hooks", {})
         for event, matcher in self.matchers.items():
             entry: dict[str, Any] = {"matcher": matcher} if matcher else {}
-            entry |= {"hooks": [{"type": "command", "command": command}]} if self.groups_hooks else {"command": command}
+            if self.groups_hooks:
+                entry["hooks"] = [{"type": "command", "command": command}]
+            else:
+                entry["command"] = command
             entries = hooks.get(event, [])
             if entry not in entries:
                 hooks[event] = [*_without_ours(entries), entry]
@@ -105,7 +108,9 @@ def _is_our_hook(command: str) -> bool:
 def _is_ours(words: Sequence[str], verb: str) -> bool:
     if verb not in words or not words[0].startswith("/"):
         return False
-    program, options = words[: words.index(verb)], words[words.index(verb) + 1 :]
+    verb_position = words.index(verb)
+    program = words[:verb_position]
+    options = words[verb_position + 1 :]
     is_pinpack = program[-1].endswith("pinpack") and list(program[1:]) in ([], ["-m", "pinpack"])
     return is_pinpack and len(options) % 2 == 0 and set(options[::2]) <= _OUR_OPTIONS
 

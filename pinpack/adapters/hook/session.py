@@ -145,7 +145,7 @@ class _Session:
         query = "\n".join(text for speaker, text in parts if speaker != "subagent" and not is_routine(text))
         pack = self._chat.next_pack(query)
         if pack and any(notice.kind in _NOTICES_OF_NO_ANSWER for notice in pack.notices):
-            # Nobody asked for this pack, so it has the news alone if the store has nothing on the prompt.
+            # The store has nothing on the prompt. Nobody asked for weak matches, so only the news is shown.
             self._chat.rewind(0)
             pack = self._chat.next_pack("")
         self._show(pack)
@@ -153,12 +153,14 @@ class _Session:
             self._record("prompt", INTRODUCTIONS[speaker] + text)
 
     def edit(self, paths: list[str]) -> None:
-        """A chain shows a reason once, so the event after an edit has none that the event before it gave."""
-        about = [f"{self._project.name}/{path}" for path in paths[:MAX_FILES_ABOUT]]
+        """Show why these files are as they are. A chain repeats nothing, so this may run before and after an edit."""
+        paths = paths[:MAX_FILES_ABOUT]
+        about = [f"{self._project.name}/{path}" for path in paths]
         self._show(self._chat.aside(about=about))
         if self._event.name == "PostToolUse":
-            for path in paths[:MAX_FILES_ABOUT]:
-                self._record("edit", EDITED + path, digest(self._event.session, str(self._project), path).hex())
+            for path in paths:
+                turn_id = digest(self._event.session, str(self._project), path).hex()
+                self._record("edit", EDITED + path, turn_id)
 
     def stop(self) -> None:
         self._save()
@@ -167,12 +169,14 @@ class _Session:
             return
         self._record("answer", said)
         # Where only hooks open a folder, no process lives long enough to embed in the background.
-        is_little = self._position.head_seq - self._position.covered_seq <= _MOST_RECORDS_TO_EMBED
-        if is_little and self._store.own_store and not self._settings.leaves_resident:
+        backlog = self._position.head_seq - self._position.covered_seq
+        if backlog <= _MOST_RECORDS_TO_EMBED and self._store.own_store and not self._settings.leaves_resident:
             self._store.own_store.wait()
 
     def _show(self, pack: Pack | None, account: str = "") -> None:
-        context = account + (pack.text + self._last_lines(pack) if pack else "")
+        context = account
+        if pack:
+            context += pack.text + self._last_lines(pack)
         if context:
             self._answer(self._event.reply(context))
         self._save()
@@ -212,12 +216,12 @@ class _Session:
 
 @contextmanager
 def _opened(settings: Settings) -> Iterator["Store"]:
-    """No holder of the index has answered. A resident will, from the next event on."""
+    """Open the store here, since no holder of the index has answered. A resident may serve the later events."""
     from pinpack.maintenance.resident import start_resident
     from pinpack.store import open as open_store
 
     with open_store(settings.location, create=False, retry_seconds=_RETRY_SECONDS) as opened:
-        # It starts first, since a store that is slow to open may take this process past its deadline.
+        # The resident starts before any call is made, since a slow call may take this process past its deadline.
         if settings.leaves_resident:
             try:
                 start_resident(Path(opened.location))

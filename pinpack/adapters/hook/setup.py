@@ -38,7 +38,7 @@ class Change:
     after: bytes | None
 
     def diff(self, project: Path) -> str:
-        """It has no lines of context, which may hold another server's key."""
+        """A diff without lines of context, since those may hold another server's API key."""
         name = str(self.file.relative_to(project))
         before, after = (decode(content or b"").splitlines() for content in (self.before, self.after))
         return "\n".join(difflib.unified_diff(before, after, name, name, n=0, lineterm=""))
@@ -63,9 +63,8 @@ class Setup:
         for name, edit in edits.items():
             file = self._project / name
             before = _content_of(file)
-            changes.append(
-                Change(file, before, _edited(file, before, partial(edit, program=_program(), options=options)))
-            )
+            after = _edited(file, before, partial(edit, program=_program(), options=options))
+            changes.append(Change(file, before, after))
         return [change for change in changes if change.before != change.after]
 
     def plan_undo(self) -> list[Change]:
@@ -74,9 +73,8 @@ class Setup:
         for name, edit in {tool.servers_file: tool.remove_server, tool.hooks_file: tool.remove_hooks}.items():
             file = self._project / name
             before = _content_of(file)
-            kept = self._kept(file)
             # The original may have the entries of an earlier set-up, so it is edited too.
-            original = kept.original if kept and kept.written == before else before
+            original = self._original_of(file, before)
             changes.append(Change(file, before, _edited(file, original, edit)))
         return [change for change in changes if change.before != change.after]
 
@@ -94,12 +92,16 @@ class Setup:
             ) from error
 
     def _keep(self, change: Change) -> None:
-        earlier = self._kept(change.file)
-        original = earlier.original if earlier and earlier.written == change.before else change.before
+        original = self._original_of(change.file, change.before)
         file = self._kept_file(change.file)
         self._state_folder.mkdir(0o700, parents=True, exist_ok=True)
         file.touch(0o600)
         file.write_bytes(msgspec.json.encode(_Kept(original, change.after)))
+
+    def _original_of(self, file: Path, content: bytes | None) -> bytes | None:
+        """What the file held before it was set up, if nobody has changed it since. Otherwise its present `content`."""
+        kept = self._kept(file)
+        return kept.original if kept and kept.written == content else content
 
     def _kept(self, file: Path) -> _Kept | None:
         with suppress(OSError, msgspec.DecodeError):
