@@ -45,7 +45,7 @@ class Frame:
 def frame_of(pins: Pins, standing: Sequence[Piece], budget: Budget) -> Frame:
     """`pins` must fit by themselves. Standing records give way to them, the newest first."""
     earlier = pins.earlier
-    unseen = [piece for piece in standing if piece.record.seq not in earlier.leading]
+    unseen = _not_shown_earlier(standing, earlier)
     kept = _standing_within_share(unseen, budget)
     while True:
         head = OPENING + render_section([(piece,) for piece in kept], "standing", earlier.citations + 1)
@@ -58,9 +58,13 @@ def frame_of(pins: Pins, standing: Sequence[Piece], budget: Budget) -> Frame:
 
 
 def room_beside_standing(standing: Sequence[Piece], budget: Budget, earlier: Earlier) -> Budget:
-    unseen = [piece for piece in standing if piece.record.seq not in earlier.leading]
+    unseen = _not_shown_earlier(standing, earlier)
     runs = [(piece,) for piece in _standing_within_share(unseen, budget)]
     return budget.less(render_section(runs, "standing", earlier.citations + 1).text)
+
+
+def _not_shown_earlier(standing: Sequence[Piece], earlier: Earlier) -> list[Piece]:
+    return [piece for piece in standing if piece.record.seq not in earlier.leading]
 
 
 def _standing_within_share(pieces: Sequence[Piece], budget: Budget) -> list[Piece]:

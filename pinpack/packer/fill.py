@@ -27,6 +27,8 @@ _LARGEST_BRIEF_TOKENS = 300
 _LEAST_SHARED_CHARS = 200
 # An item's number is not known until all are chosen, so its cost is estimated with this one.
 _TYPICAL_CITATION = 10
+# An item has a space or a line break before its text, and a line break after it.
+_BLANKS_AROUND_TEXT = 2
 
 
 class Offer(NamedTuple):
@@ -52,7 +54,8 @@ def by_value_per_token(odds: Sequence[float], tokens: Sequence[int], least_excer
     hit, is_rest = np.divmod(order, 2)
     exists = is_long[hit] | (is_rest == 0)
     is_excerpt = is_long[hit] & (is_rest == 0)
-    return list(map(Offer, hit[exists].tolist(), is_excerpt[exists].tolist(), value.ravel()[order[exists]].tolist()))
+    values = value.ravel()[order[exists]]
+    return list(map(Offer, hit[exists].tolist(), is_excerpt[exists].tolist(), values.tolist()))
 
 
 class _Cost(NamedTuple):
@@ -97,11 +100,12 @@ class Fill:
         text_cost = self._text_cost(piece)
         cost = self._added_cost(piece, text_cost)
         is_event = piece.record.kind == "event"
-        if cost.tokens > self._tokens_left or cost.size > self._size_left:
+        if not self._fits(cost):
             self._misses += 1
             self.has_refused = True
-            # What later passages took of the room that this one couldn't use, a larger budget would take from them.
-            # They go on only past one that is outsized even in brief, or if the pack would else stay empty.
+            # No more passages are taken after one that doesn't fit. A larger budget would give their room to this
+            # one, and so would lose them. They are still taken if this one is outsized even in its brief form, or if
+            # the pack would otherwise stay empty.
             is_outsized = not is_longer_form and cost.tokens > _LARGEST_BRIEF_TOKENS
             if piece.is_passage and self.chosen and not is_outsized:
                 self._have_passages_stopped = True
@@ -137,10 +141,10 @@ class Fill:
         if any(note == also_said(other, first.names_author) for other in first.same_words):
             return
         mention = f" ({note})"
-        if count_tokens(mention) <= self._tokens_left and self._size(mention) <= self._size_left:
+        cost = _Cost(count_tokens(mention), self._size(mention))
+        if self._fits(cost):
             self.chosen[first.address] = replace(first, same_words=(*first.same_words, record))
-            self._tokens_left -= count_tokens(mention)
-            self._size_left -= self._size(mention)
+            self._spend(cost)
 
     def _take(self, piece: Piece, text_cost: _Cost, cost: _Cost) -> None:
         record = piece.record
@@ -151,16 +155,23 @@ class Fill:
         self.repeats.discard(piece.address)
         self._last_under_heading[group_of(record)] = record
         self._last_under_heading[_day_of(record)] = record
-        self._tokens_left -= cost.tokens
-        self._size_left -= cost.size
+        self._spend(cost)
         if record.kind == "event":
             self._event_tokens_left -= cost.tokens
         self._misses = 0
 
+    def _fits(self, cost: _Cost) -> bool:
+        return cost.tokens <= self._tokens_left and cost.size <= self._size_left
+
+    def _spend(self, cost: _Cost) -> None:
+        self._tokens_left -= cost.tokens
+        self._size_left -= cost.size
+
     def _text_cost(self, piece: Piece) -> _Cost:
         tokens = piece.tokens or count_tokens(piece.text)
         ellipses = sum(piece.elided)
-        return _Cost(tokens + ellipses, self._size(piece.text) + 2 + self._size(" …") * ellipses)
+        size = self._size(piece.text) + _BLANKS_AROUND_TEXT + self._size(" …") * ellipses
+        return _Cost(tokens + ellipses, size)
 
     def _added_cost(self, piece: Piece, text_cost: _Cost) -> _Cost:
         """The cost of the text and its provenance, less that of the excerpt whose place it takes."""

@@ -21,7 +21,7 @@ class Budget:
     size: Callable[[str], int] = len
     """What `max_size` limits: a text's characters, or its bytes."""
     history_share: float = 1.0
-    """The most of the fill that events take while other records want it."""
+    """The largest share of the fill that events take while other records compete for it."""
 
     def holds(self, text: str) -> bool:
         if self.max_size is not None and self.size(text) > self.max_size:
@@ -113,10 +113,9 @@ class Earlier:
         if seq in self.leading or (seq, WHOLE) in self.chunks:
             return True
         whole, partial = piece.shown_chunks()
-        has_whole = all((seq, position) in self.chunks for position in whole)
-        return has_whole and all(
-            (seq, position) in self.chunks or (seq, position) in self.excerpts for position in partial
-        )
+        if not all((seq, position) in self.chunks for position in whole):
+            return False
+        return all((seq, position) in self.chunks or (seq, position) in self.excerpts for position in partial)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,9 @@ def breakpoints_in(sections: Sequence[str], most: int, lookback: int, *, appende
 
     `appended` says that the pack stays in the conversation, so that the next request begins with all of it.
     """
-    if not isinstance(most, int) or not 0 <= most <= MOST_BREAKPOINTS or not isinstance(lookback, int) or lookback < 1:
+    is_most_valid = isinstance(most, int) and 0 <= most <= MOST_BREAKPOINTS
+    is_lookback_valid = isinstance(lookback, int) and lookback >= 1
+    if not is_most_valid or not is_lookback_valid:
         raise InvalidInput(f"breakpoints must be from 0 to {MOST_BREAKPOINTS}, and lookback at least 1.")
     stable = [at for at, section in enumerate(sections) if section in ("standing", "pinned")]
     standing = [at for at in stable if sections[at] == "standing"]
@@ -28,7 +30,8 @@ def breakpoints_in(sections: Sequence[str], most: int, lookback: int, *, appende
             wanted.append(0)
         wanted += stable[-1:]
     else:
-        wanted = [*stable[-1:], *standing, *stable[::-lookback][1:]]
+        in_between = stable[::-lookback][1:]
+        wanted = [*stable[-1:], *standing, *in_between]
     without_repeats = list(dict.fromkeys(wanted))
     return set(without_repeats[:most])
 

@@ -88,7 +88,8 @@ def heading(record: Record, previous: Record | None) -> str:
     date = record.day
     if previous is None or group_of(previous) != group_of(record):
         source, title = (name.replace("·", "-") for name in group_of(record))
-        return "== " + " · ".join(filter(None, (shown_source(source), shown_title(title), str(date)))) + "\n"
+        parts = filter(None, (shown_source(source), shown_title(title), str(date)))
+        return f"== {' · '.join(parts)}\n"
     if previous.day == date and previous.thread == record.thread:
         return ""
     return f"== {date}\n"

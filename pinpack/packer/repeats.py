@@ -39,7 +39,7 @@ def is_quote(piece: Piece) -> bool:
 
 
 def is_same_statement(first: Piece, second: Piece) -> bool:
-    """Whether the same words in both tell nothing new: one author said them on one day of one thing."""
+    """Whether both have the same author, day and subject, so that the same words in the second add nothing."""
     return _provenance(first) == _provenance(second)
 
 
