@@ -8,7 +8,7 @@
 - `conflicts`: which of two writes to one key wins, by the key's policy.
 - `defaults`: the defaults that a command must know before it has loaded the library.
 - `errors`: every error that Pinpack raises on purpose.
-- `fates`: what became of each record that a pack considered.
+- `fates`: what became of each chunk that a pack considered.
 - `fields`: the JSON that a record can carry, as its metadata or its value.
 - `filters`: the filters that a request puts on records.
 - `hashing`: the frozen hash behind keys, fingerprints and snapshots.

@@ -130,12 +130,12 @@ def _signature_length(paragraphs: list[str], author: str) -> int:
             break
         lines += own_lines
         length += 1
-    if is_signed_off and lines and not (_is_name(lines[0]) or lines[0] == "--"):
-        return 0
     is_last = length == len(paragraphs)
-    if is_signed_off:
-        return length if lines or is_last else 0
-    return length if is_last or _CONTACT.search("\n".join(lines)) else 0
+    if not is_signed_off:
+        return length if is_last or _CONTACT.search("\n".join(lines)) else 0
+    if not lines:
+        return length if is_last else 0
+    return length if _is_name(lines[0]) or lines[0] == "--" else 0
 
 
 def _is_name(line: str) -> bool:

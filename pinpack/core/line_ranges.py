@@ -54,7 +54,7 @@ class Lines:
         return self.excerpt([range(indexes[0], indexes[-1] + 1)])
 
     def excerpt(self, stretches: Sequence[range], symbol: str | None = None) -> Record:
-        """The record with only the lines at these indexes. Stretches that only blank lines part are joined."""
+        """The record with only the lines at these indexes. Stretches with only blank lines between are joined."""
         joined: list[range] = []
         for stretch in sorted(stretches, key=lambda stretch: stretch.start):
             if joined and not "".join(self.texts[joined[-1].stop : stretch.start]).strip():

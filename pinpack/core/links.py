@@ -90,6 +90,12 @@ def definition_link(path: str, name: str) -> str:
     return f"{DEFINITION}{name}:{file_names(path)[0].removeprefix('file:')}"
 
 
+def split_definition_link(link: str) -> tuple[str, str]:
+    """The definition's name and the file's path, from a `definition_link`."""
+    name, _, path = link.removeprefix(DEFINITION).partition(":")
+    return name, path
+
+
 def slack_message_name(channel_id: str, ts: str) -> str:
     """A message's address has its workspace's name in it, which an export lacks. This name does without that."""
     return f"url:slack/{channel_id}/{ts.replace('.', '')}"

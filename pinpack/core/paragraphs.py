@@ -96,8 +96,10 @@ def _last_of_paragraph(text: str, stretches: list[Stretch], lines: list[str], fi
         following = lines[last + 1]
         if not are_adjacent(text, stretches[last].end, stretches[last + 1].start):
             return last
-        if _UNDERLINE.match(following) and last == first + _has_overline(lines, first):
-            return last + 1
+        if _UNDERLINE.match(following):
+            title = first + 1 if _has_overline(lines, first) else first
+            if last == title:
+                return last + 1
         if not is_patch and _begins_paragraph(following):
             return last
     return len(lines) - 1
@@ -132,7 +134,7 @@ def _add_paragraph(blocks: list[Block], text: str, whole: Block) -> None:
 def _add_rows(blocks: list[Block], text: str, table: Block) -> None:
     """The header ends with a rule. A table that has none names its columns in every row."""
     rows = list(lines_of(text, table.start, table.end))
-    rules = [number for number, row in enumerate(rows[:3]) if number and _TABLE_RULE.match(text[row.start : row.end])]
+    rules = [number for number, row in enumerate(rows[1:3], 1) if _TABLE_RULE.match(text[row.start : row.end])]
     parent = table.parent
     if rules:
         blocks.append(Block(table.start, rows[rules[0]].end, parent))

@@ -16,6 +16,7 @@ from datetime import datetime, timedelta
 from enum import IntFlag
 from typing import Any, Literal
 
+from pinpack.core.links import WHOLE
 from pinpack.core.zones import Dated
 
 KINDS = (
@@ -70,8 +71,8 @@ class Link:
 
     relation: str
     name: str
-    position: int = -1
-    """The chunk in which it was found; -1 for a link of the whole record."""
+    position: int = WHOLE
+    """The chunk in which it was found, or `WHOLE` for a link of the whole record."""
 
 
 @dataclass(frozen=True, slots=True)

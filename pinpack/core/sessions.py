@@ -16,7 +16,7 @@ CLAUDE_CODE_TITLE = "Claude Code session"
 CODEX_TITLE = "Codex session"
 _SPEAKERS = get_args(Speaker)
 _TRANSCRIPT_TITLE = re.compile(rf"({CLAUDE_CODE_TITLE}|{CODEX_TITLE})( [\w-]*(, subagent)?)?")
-_TURN_KEY = re.compile(TURN_PREFIX + "[0-9a-f]+/(prompt|answer|edit)/[0-9a-f]+")
+_TURN_KEY = re.compile(f"{TURN_PREFIX}[0-9a-f]+/({'|'.join(get_args(TurnType))})/[0-9a-f]+")
 
 
 def project_prefix(project_id: str) -> str:

@@ -9,9 +9,7 @@ from pinpack.core.blocks import Block, add_enclosed, are_adjacent
 from pinpack.core.code_lines import CodeLine, code_lines
 from pinpack.core.source_code import container_name, function_name
 
-__all__ = ["Block", "end_of", "head_of", "is_closer", "statements_of"]
-
-# A longer statement, such as a table of data, is cut between its entries after all. A comment is between paragraphs.
+# A longer statement, such as a table of data, is cut between its entries, and a longer comment between its paragraphs.
 _LONGEST_STATEMENT_CHARS = 2000
 _LONGEST_STATEMENT_LINES = 60
 _LONGEST_COMMENT_CHARS = 400
@@ -62,7 +60,8 @@ def statements_of(text: str, start: int = 0, end: int | None = None) -> list[Blo
     open_statements: list[_Open] = []
     for statement, indentation in zip(statements, _indentations(statements), strict=True):
         head = statement.head
-        block = Block(statement.start, statement.last.end, None, [], head.is_comment, head.start - statement.start)
+        decorator_chars = head.start - statement.start
+        block = Block(statement.start, statement.last.end, is_comment=head.is_comment, decorator_chars=decorator_chars)
         if _is_aside(head):
             block.parent = _parent_of_aside(open_statements, indentation)
         else:
@@ -175,8 +174,11 @@ def _goes_on(head: CodeLine, line: CodeLine, following: CodeLine) -> bool:
         return True
     if line.code == "where":
         return following.code.endswith(",")
+    if not _ENDS_IN_OPERATOR.search(line.code[-5:]):
+        return False
     # In Scala and Kotlin, a function's body follows an equals sign.
-    return _ENDS_IN_OPERATOR.search(line.code[-5:]) is not None and not (line.code[-1] == "=" and _defines(head))
+    opens_body = line.code[-1] == "=" and _defines(head)
+    return not opens_body
 
 
 def _defines(head: CodeLine) -> bool:

@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import groupby
 
+from pinpack.core.blocks import Block, are_adjacent
 from pinpack.core.errors import InvalidInput, NotFound, some_of
 from pinpack.core.line_ranges import Lines
 from pinpack.core.source_code import container_name, defined_name
-from pinpack.core.statements import Block, end_of, head_of, statements_of
+from pinpack.core.statements import end_of, head_of, statements_of
 
 _IN_CODE = "."
 _IN_DOCUMENTS = " > "
@@ -32,7 +33,7 @@ class Symbol:
     parts: tuple[str, ...]
     """The same, from the outermost to its own, in the form in which names are compared."""
     indexes: range
-    """Those of its lines."""
+    """The indexes of its lines."""
     qualifiers: frozenset[str] = frozenset()
     """The words before its name, and before the names of what it is in. A Go method has its type only there."""
     is_local: bool = False
@@ -57,8 +58,8 @@ class Symbols:
         if not found:
             raise NotFound(f"{key} has no symbol or heading {name!r}. {self._advice(name)}")
         if len({symbol.parts for symbol in found}) > 1:
-            names = list(dict.fromkeys(symbol.name for symbol in found))
-            raise InvalidInput(f"{name!r} could be any of {some_of(names)} in {key}. Give one of these names.")
+            names = _listed(symbol.name for symbol in found)
+            raise InvalidInput(f"{name!r} could be any of {names} in {key}. Give one of these names.")
         return found
 
     def parts_of(self, name: str) -> tuple[str, ...]:
@@ -94,9 +95,9 @@ class Symbols:
         pairs = zip(own_names, self.all, strict=True)
         ranked = sorted((ranks[own_name], symbol.name) for own_name, symbol in pairs if own_name in ranks)
         if ranked:
-            return f"Near it: {some_of(list(dict.fromkeys(name for _, name in ranked)))}."
+            return f"Near it: {_listed(name for _, name in ranked)}."
         outermost_first = sorted(self.all, key=lambda symbol: len(symbol.parts))
-        return f"It has: {some_of(list(dict.fromkeys(symbol.name for symbol in outermost_first)))}."
+        return f"It has: {_listed(symbol.name for symbol in outermost_first)}."
 
     def _of_locators(self) -> Iterator[Symbol]:
         """What ingest found. Each run of chunks whose locators begin alike is one symbol."""
@@ -148,6 +149,11 @@ class Symbols:
             yield symbol
 
 
+def _listed(names: Iterable[str]) -> str:
+    """The first few names, each once, for a message."""
+    return some_of(list(dict.fromkeys(names)))
+
+
 def _split_at_name(head: str, name: str) -> tuple[str, str]:
     found = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", head)
     return (head[: found.start()], head[found.end() :]) if found else ("", "")
@@ -156,13 +162,14 @@ def _split_at_name(head: str, name: str) -> tuple[str, str]:
 def _first_of_definition(text: str, blocks: Sequence[Block], number: int) -> int:
     """A definition begins with the comments and attributes right above it."""
     first = number
+    parent = blocks[number].parent
     for above in reversed(range(number)):
         block = blocks[above]
-        if text.count("\n", block.end, blocks[above + 1].start) > 1 and block.parent == blocks[number].parent:
-            break
-        if block.parent != blocks[number].parent:
-            if block.is_comment and above != blocks[number].parent:
+        if block.parent != parent:
+            if block.is_comment and above != parent:
                 continue  # It is the rest of a long comment.
+            break
+        if not are_adjacent(text, block.end, blocks[above + 1].start):
             break
         head = head_of(text, block)
         is_attribute = head.lstrip().startswith("@") and not defined_name(head)

@@ -18,7 +18,7 @@ def is_in_force(*, is_void: Any, is_superseded: Any, has_expired: Any) -> Any:
     A version is void if it lost its conflict or marks a removal. It is superseded once a later version of its key
     has won or has removed the key; the sides of a contest don't supersede each other.
     """
-    # `not` refuses arrays and `~` is wrong for booleans, but this negates both.
+    # `^ True` negates both, where `not` refuses an array and `~` turns a boolean into a number.
     return (is_void | is_superseded | has_expired) ^ True
 
 

@@ -4,7 +4,7 @@
 - `weights`: the fitted weights and the other constants of ranking, as a `RankingConfig` that each query carries.
 - `retriever`: answers queries, in the one process that holds the index.
 - `synced_index`: keeps the catalog and the index in step with the ledger, under one lock.
-- `turns`: that lock, whose queue fails as one when a server is silent.
+- `turns`: that lock. When a server is silent, all the calls that wait for the lock fail together.
 - `rebuilder`: builds a new index beside the one in use, and swaps the two.
 - `errors`: the two exceptions that steer retrieval and never reach a user.
 - `text`: terms, names and dates in queries and chunks.

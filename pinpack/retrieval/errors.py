@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from pinpack.core.errors import PinpackError, StoreError
 
-# These come of a wrong call or of the state of the process, which a new index wouldn't mend.
+# These are caused by a wrong call or by the state of the process, which a new index wouldn't mend.
 _NO_FAULT_OF_THE_INDEX = (ArithmeticError, AttributeError, IndexError, KeyError, MemoryError, NameError, TypeError)
 
 

@@ -96,9 +96,12 @@ class SyncedIndex:
 
     def is_older_than(self, generation: int) -> bool:
         """Whether the index may have traces of what was erased up to this generation."""
-        return self.run(
-            lambda _, state: self.follower.checkpoint.identity.generation < min(generation, state.generation)
-        )
+
+        def is_older(transaction: Transaction, state: State) -> bool:
+            begun_at = self.follower.checkpoint.identity.generation
+            return begun_at < min(generation, state.generation)
+
+        return self.run(is_older)
 
     def swap(self, swap_files: Callable[[], None]) -> None:
         """Carry on from the files that `swap_files` puts in place. The catalog stays as it is."""
@@ -109,7 +112,7 @@ class SyncedIndex:
                 swap_files()
 
         self.run(swap)
-        self.run(lambda transaction, state: None)
+        self.run(lambda transaction, state: None)  # Each run catches up first, which opens the new files.
 
     def rebuild(self) -> None:
         with self._turns.lock:

@@ -55,7 +55,7 @@ WEIGHTS: Weights = {
         "burst_words": 3.73,
         "long_burst": -1.85,
     },
-    "stretch": {
+    STRETCH: {
         "base": -3.08,
         "stretch": 4.22,
         "length": -0.08,

@@ -6,7 +6,6 @@ the counts are corrected by them, and their points are listed by id.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Set
-from dataclasses import replace
 
 from pinpack.core.filters import Filters, fields_pass
 from pinpack.core.rules import AccessLabel
@@ -34,9 +33,8 @@ class Census:
         self._amounts = Counter(read_tallies(transaction, FIRST_YEAR_SPAN, LATEST))
         stored = read_gates(transaction, {tally.gate for tally in self._amounts})
         gates = {number: decoded(gate) for number, gate in stored.items()} | change.gates
-        self._amounts.update(
-            {tally: amount for tally, amount in change.amounts.items() if tally.span >= FIRST_YEAR_SPAN}
-        )
+        changes_by_year = {tally: amount for tally, amount in change.amounts.items() if tally.span >= FIRST_YEAR_SPAN}
+        self._amounts.update(changes_by_year)
 
         self.labels = {number: gate.own.access for number, gate in gates.items() if keeper.passes(gate)}
         """The gates that the caller passes, each with the label of its records."""
@@ -79,8 +77,8 @@ class Census:
         """Exactly the points that have a chunk behind one of these gates."""
         counts = self._postings_by_point_and_gate
         plus = {point for (point, gate), count in counts.items() if count and point > 0 and gate in gates}
-        selection = Selection(tuple(sorted(gates)), self._last_point)
-        return replace(selection, without=frozenset(self._listed_points - plus), plus=frozenset(plus))
+        without = self._listed_points - plus
+        return Selection(tuple(sorted(gates)), self._last_point, without=frozenset(without), plus=frozenset(plus))
 
     def _counts(self, measure: str, gates: Collection[int]) -> Iterator[tuple[AccessLabel, int, int]]:
         """Each label and year, with its amount."""

@@ -83,7 +83,7 @@ class Moment(NamedTuple):
     seq: int
     instant_micros: int
     revoked_seq: int
-    """Access that was lost up to this `seq` is lost, although the moment is earlier."""
+    """Access that was revoked up to this `seq` counts as revoked, even if the moment is earlier."""
 
 
 class GateMaker:
@@ -123,10 +123,10 @@ class GateMaker:
         return _unless(gate, map(self._unreplaced, lasting))
 
     def _outdates(self, replacer: int, record: int) -> bool:
-        new, old = (
-            Write._make(self._catalog.records[name][row] for name in Write._fields) for row in (replacer, record)
-        )
-        return outdates(new, [old])
+        return outdates(self._write_of(replacer), [self._write_of(record)])
+
+    def _write_of(self, record: int) -> Write:
+        return Write._make(self._catalog.records[name][record] for name in Write._fields)
 
     def _unreplaced(self, record: int) -> Gate | None:
         if not self._is_in_force[record]:
@@ -205,6 +205,6 @@ def _for(rules: Rules, label: Label) -> Rules:
 
 @lru_cache(maxsize=256)
 def _rules_for_keys_matching(rules: Rules, patterns: tuple[str, ...]) -> Rules:
-    """The rules that such a key doesn't keep from applying, without their conditions on keys."""
+    """The rules that can apply to a key which matches just these patterns, without their conditions on keys."""
     applying = [rule for rule in rules.rule if rule.key is None or not set(patterns).isdisjoint(_key_patterns(rule))]
     return Rules(tuple(structs.replace(rule, key=None) for rule in applying))

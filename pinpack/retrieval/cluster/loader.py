@@ -39,7 +39,8 @@ class Loader:
         self._surrounded_seqs: set[int] = set()
         self._first_of = cache(self._find_first)
         patterns = [parts_in_matches(pattern) for pattern in query.filters.keys or ()]
-        self.parts = tuple(tuple(tag_of("part", part) for part in parts) for parts in patterns) if all(patterns) else ()
+        tags_of_each = tuple(tuple(tag_of("part", part) for part in parts) for parts in patterns)
+        self.parts = tags_of_each if all(patterns) else ()
         """Every key that passes the filter has all the tags of one of these, if there are any."""
 
     def load_tagged(self, tags: Iterable[int]) -> None:
@@ -76,9 +77,7 @@ class Loader:
         while frontier := {seq: place for seq, place in frontier.items() if seq not in self._surrounded_seqs}:
             self._surrounded_seqs.update(frontier)
             found.update(frontier)
-            spans = _joined(
-                [Span(tag, at - pause_by_tag[tag], at + pause_by_tag[tag]) for tag, at in frontier.values()]
-            )
+            spans = _joined(Span(tag, at - pause_by_tag[tag], at + pause_by_tag[tag]) for tag, at in frontier.values())
             near = [posting for posting in postings_in(self._transaction, spans) if posting.gate in self._census.shown]
             frontier = {posting.seq: (posting.tag, posting.time) for posting in near}
         self._add(found)

@@ -44,7 +44,7 @@ class Searches:
             return self._count(self._with_vectors(shown)) / max(self._count(shown), 1)
 
     def find(self, query: Sparse | Vector, focus: Focus, limit: int, floor: float | None, exact: bool) -> ScoredPoints:
-        """The best points of some more than those that are visible and in focus."""
+        """The best points that Qdrant's filter lets pass. Some of them may not be visible, or not in focus."""
         name = tuple(query.items()) if isinstance(query, dict) else query.tobytes()
         request = name, focus, limit, floor, exact
         if request not in self._found:

@@ -154,9 +154,8 @@ class Publisher:
                 if earlier and earlier.generation == state.generation and earlier.collection_id != self._index.id:
                     self._takeovers += 1
                 postings.clear_postings(transaction)
-                postings.write_published(
-                    transaction, Published(self._index.id, state.generation, patterns, 0, now, rewrites)
-                )
+                published = Published(self._index.id, state.generation, patterns, 0, now, rewrites)
+                postings.write_published(transaction, published)
         return True
 
     def _derive(self, indexed: State) -> bool:
@@ -181,7 +180,8 @@ class Publisher:
         change = change_between(part, affected, before, Moment(seq, instant, seq), patterns_in(old.patterns))
         # A point without postings may still have a payload from before the tables were cleared.
         points = part.points_of(written) | {posting.tag for posting in change.removed | change.added if posting.tag > 0}
-        rewrites = old.rewrites + any(point <= last_old_point for point in points)
+        changes_old_points = any(point <= last_old_point for point in points)
+        rewrites = old.rewrites + 1 if changes_old_points else old.rewrites
         with self._database.write_transaction() as transaction:
             if self.usable(transaction, read_state(transaction)) == old:
                 gates = {number: encoded(gate) for number, gate in change.gates.items()}

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from pinpack.core.hashing import opaque_id
 from pinpack.core.key_patterns import parts_of_key
-from pinpack.core.links import DEFINITION, KEY
+from pinpack.core.links import DEFINITION, KEY, split_definition_link
 from pinpack.retrieval.text.paths import Role
 from pinpack.retrieval.visibility.catalog import Catalog
 from pinpack.retrieval.visibility.files import STEM_START_CHARS
@@ -31,12 +29,13 @@ def tags_of(catalog: Catalog, record: int) -> Iterator[int]:
     if thread >= 0:
         yield tag_of("thread", *catalog.threads.values[thread])
 
-    first, end = np.searchsorted(catalog.links["record"], np.array([record, record + 1], np.int32))
-    for number in catalog.links["name"][first:end].tolist():
+    rows = catalog.link_rows(record)
+    for number in catalog.links["name"][rows.start : rows.stop].tolist():
         link = catalog.link_names.values[number]
         yield tag_of("link", link)
         if link.startswith(DEFINITION):
-            yield tag_of("definition", link.removeprefix(DEFINITION).partition(":")[0])
+            name, _ = split_definition_link(link)
+            yield tag_of("definition", name)
 
     file_name = catalog.file_index().names.get(record)
     if file_name:

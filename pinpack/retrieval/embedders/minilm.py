@@ -57,18 +57,14 @@ class MiniLM:
         if len(words) <= 2 * _PIECE_WORDS:
             return self._embed(text)
         pieces = [" ".join(words[start : start + _PIECE_WORDS]) for start in (0, _PIECE_WORDS)]
-        total: Vector = np.sum(self._embed_all(pieces, in_background=False), axis=0)
-        total /= np.sqrt(np.square(total).sum())
-        return total
+        return _normalised(np.sum(self._embed_all(pieces, in_background=False), axis=0))
 
     def _embed(self, text: str) -> Vector:
         # The model gets one text at a time, since with int8 weights a vector depends on its batch.
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         token_vectors = self._session.run(None, inputs)[0][0]
-        pooled: Vector = token_vectors.mean(axis=0)
-        pooled /= np.sqrt(np.square(pooled).sum())
-        return pooled
+        return _normalised(token_vectors.mean(axis=0))
 
     def embed_documents(self, texts: Sequence[str]) -> list[Vector]:
         return self._embed_all(texts, in_background=True)
@@ -97,6 +93,12 @@ class MiniLM:
         if errors:
             raise errors[0]
         return [vectors[number] for number in range(len(texts))]
+
+
+def _normalised(vector: Vector) -> Vector:
+    """Scale the vector to length 1, in place."""
+    vector /= np.sqrt(np.square(vector).sum())
+    return vector
 
 
 def _usable_cores() -> int:

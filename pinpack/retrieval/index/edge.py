@@ -124,18 +124,18 @@ class EdgeIndex:
 
     def add_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
         # Vectors are compressed in order. While `maintain` has older ones to compress, the new ones are left to it.
-        compresses_now = self._compressed_point == self._vector_point and self._last_point > self.exact_limit()
+        compresses_now = self._compressed_point == self._vector_point and self._is_large()
         listed = [(point, vector.tolist()) for point, vector in vectors]
-        last_point = self._put_vectors(_DENSE, None, listed)
+        last_point = self._put_vectors(_DENSE, listed)
         self._vector_point = max(self._vector_point, last_point)
         if compresses_now:
             self._compress(listed)
 
     def add_early_vectors(self, vectors: Sequence[tuple[int, Vector]]) -> None:
         listed = [(point, vector.tolist()) for point, vector in vectors]
-        self._put_vectors(_DENSE, None, listed)
-        if self._last_point > self.exact_limit():
-            self._put_vectors(_COMPRESSED, qdrant.VectorStorageDatatype.Turbo8, listed)
+        self._put_vectors(_DENSE, listed)
+        if self._is_large():
+            self._put_vectors(_COMPRESSED, listed)
 
     def remove(self, points: Collection[int]) -> None:
         ids: list[Any] = sorted(points)
@@ -143,7 +143,7 @@ class EdgeIndex:
 
     def is_loose(self) -> bool:
         # A point that gains a vector leaves its packed segment, so only those that have theirs count.
-        has_all_vectors = self._compressed_point if self._last_point > self.exact_limit() else self._vector_point
+        has_all_vectors = self._compressed_point if self._is_large() else self._vector_point
         return has_all_vectors - self._packed_point >= max(_LEAST_LOOSE_POINTS, _LEAST_LOOSE_SHARE * self._last_point)
 
     def pack(self) -> None:
@@ -165,7 +165,7 @@ class EdgeIndex:
 
     def maintain(self) -> bool:
         """Compress a few of the vectors from when the index was small."""
-        if self._compressed_point == self._vector_point or self._last_point <= self.exact_limit():
+        if self._compressed_point == self._vector_point or not self._is_large():
             return False
         self._packed_point = 0
         upto = min(self._compressed_point + _COMPRESS_POINTS, self._vector_point)
@@ -241,6 +241,10 @@ class EdgeIndex:
         assert self._loaded_shard, "the index is used before open() or clear()"
         return self._loaded_shard
 
+    def _is_large(self) -> bool:
+        """Whether the shard has so many points that their vectors get compressed copies."""
+        return self._last_point > self.exact_limit()
+
     def _close_shard(self) -> bool:
         """Let go of the shard, and return whether it closed in good order."""
         shard = self._loaded_shard
@@ -270,12 +274,13 @@ class EdgeIndex:
         self._is_flushed = False
         self._shard.update(operation)
 
-    def _put_vectors(self, name: str, datatype: qdrant.VectorStorageDatatype | None, vectors: _ListedVectors) -> int:
+    def _put_vectors(self, name: str, vectors: _ListedVectors) -> int:
         """Give points their vectors of this name, and return the last of the points."""
         if name not in self._declared_vectors:
             # A name is declared with its first vector, so that BM25 works before the model has ever been loaded.
             # Declaring it again changes nothing.
             size = len(vectors[0][1])
+            datatype = qdrant.VectorStorageDatatype.Turbo8 if name == _COMPRESSED else None
             self._update(qdrant.UpdateOperation.create_dense_vector(name, size, qdrant.Distance.Dot, datatype=datatype))
             self._declared_vectors.add(name)
         updates = [qdrant.PointVectors(point, {name: vector}) for point, vector in vectors]
@@ -283,7 +288,7 @@ class EdgeIndex:
         return max(point for point, _ in vectors)
 
     def _compress(self, vectors: _ListedVectors) -> None:
-        last_point = self._put_vectors(_COMPRESSED, qdrant.VectorStorageDatatype.Turbo8, vectors)
+        last_point = self._put_vectors(_COMPRESSED, vectors)
         self._compressed_point = max(self._compressed_point, last_point)
 
     def _count_having(self, vector_name: str) -> int:

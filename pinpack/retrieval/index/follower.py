@@ -64,7 +64,7 @@ class Follower:
 
     @property
     def has_traces(self) -> bool:
-        """Whether the index has followed a generation in place. Any thread may ask."""
+        """Whether the files may still hold the bytes of erased points. Any thread may ask."""
         checkpoint = self._checkpoint
         if checkpoint is None or checkpoint.bookmark is None:
             return False

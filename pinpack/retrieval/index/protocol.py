@@ -62,7 +62,7 @@ class IndexIdentity(NamedTuple):
     format: int
     store_id: str
     generation: int
-    """The ledger's when the index was begun. It has no trace of what was erased up to then."""
+    """The ledger's generation when the index was begun. The index has no trace of what was erased up to then."""
     model: str
 
     def to_text(self) -> str:
@@ -207,7 +207,8 @@ def weighted_by_idf(query: Sparse, corpus_size: int, counts: Iterable[int]) -> S
     having = np.fromiter(counts, np.float32)
     odds = (np.float32(corpus_size) - having + 0.5) / (having + 0.5) + 1
     idf = np.array([math.log(value) for value in odds.tolist()], np.float32)
-    return dict(zip(query, (np.array(list(query.values()), np.float32) * idf).tolist(), strict=True))
+    weights = np.array(list(query.values()), np.float32) * idf
+    return dict(zip(query, weights.tolist(), strict=True))
 
 
 def is_order_free(query: Sparse) -> bool:

@@ -2,6 +2,10 @@
 
 All replicas derive the same points from one ledger, each at its own pace. So a replica leaves correct points alone,
 and looks no further than the last point that it has added itself.
+
+A read asks one copy of a shard. Every active copy has every acknowledged write, since Qdrant deactivates one that
+misses any. The consistency `majority` would need all copies to answer, and would drop the hits whose scores differ
+between them in the last bit.
 """
 
 import json
@@ -57,9 +61,6 @@ _REWRITTEN_AT = "rewritten_at"
 
 # With 4,096 dimensions, a batch is a third of the 32 MB that Qdrant takes in a request.
 _BATCH_POINTS = 128
-# Reads ask one copy. Every active copy has every acknowledged write, since Qdrant deactivates one that misses any.
-# `majority` would need all copies to answer, and would drop the hits whose scores differ between them in the last bit.
-
 _COUNTING_THREADS = 8
 
 log = logging.getLogger("pinpack")
@@ -161,9 +162,9 @@ class QdrantIndex:
             self._call(self._client.update_vectors, self._collection.name, updates, **WRITE_OPTIONS)
 
     def count(self) -> tuple[int, int]:
-        return self._count_having(SPARSE, self._indexed_point), self._count_having(
-            self._collection.dense, self._vector_point
-        )
+        points = self._count_having(SPARSE, self._indexed_point)
+        vectors = self._count_having(self._collection.dense, self._vector_point)
+        return points, vectors
 
     def read(self, facet: int, points: Sequence[int]) -> dict[int, tuple[Sparse, Vector | None]]:
         among = models.Filter(must=[one_of(FACET, [facet]), has_id(points), up_to(self._indexed_point)])
@@ -200,7 +201,9 @@ class QdrantIndex:
         if isinstance(query, dict):
             known = up_to(self._indexed_point)
             in_corpus = listing_filter(corpus.filter, known)
-            query = weighted_by_idf(query, self._count(in_corpus), self._count_terms(in_corpus, query).values())
+            corpus_size = self._count(in_corpus)
+            counts = self._count_terms(in_corpus, query).values()
+            query = weighted_by_idf(query, corpus_size, counts)
         elif self._vector_point or self._early_points:
             known = up_to(self._vector_point, self._early_points)
         else:

@@ -26,6 +26,7 @@ _BUILD = "build"
 _GENERATION = "generation"
 _POINT_BITS = 48
 _GRAPH_LINKS = 16
+_POINTS_DELETED = "The space's points have been deleted from Qdrant"
 # Qdrant rewrites a segment without its deleted points once they are this share of it. It allows no smaller segment.
 _VACUUM = models.OptimizersConfigDiff(deleted_threshold=0.0001, vacuum_min_vector_number=100)
 
@@ -164,19 +165,19 @@ class _Tenant:
         if self._has_any(in_space, earlier):
             _delete_builds(server, self.name, in_space, earlier)
         if self._has_any(in_space, later):
-            _delete_builds(server, self.name, in_space, _has(_BUILD, self._marker))
+            _delete_builds(server, self.name, *self._own_points())
             raise _overtaken(f"the points of {self.name} whose {_SPACE} is {self._tenancy.space_id}")
 
     def require_whole(self) -> None:
         if not self._has_marker():
             # This replica may just have put erased points back.
-            _delete_builds(self._server, self.name, _has(_SPACE, self._tenancy.space_id), _has(_BUILD, self._marker))
-            raise LookupError("The space's points have been deleted from Qdrant")
+            _delete_builds(self._server, self.name, *self._own_points())
+            raise LookupError(_POINTS_DELETED)
 
     def read_metadata(self) -> dict[str, Any]:
         markers = self._server.call(self._server.client.retrieve, self.name, [self._marker])
         if not markers:
-            raise LookupError("The space's points have been deleted from Qdrant")
+            raise LookupError(_POINTS_DELETED)
         return markers[0].payload or {}
 
     def update_metadata(self, fields: dict[str, str]) -> None:
@@ -191,8 +192,11 @@ class _Tenant:
         return uuid.UUID(str(stored_id)).int - self._first_id
 
     def scoped(self, among: models.Filter) -> models.Filter:
-        own = [_has(_SPACE, self._tenancy.space_id), _has(_BUILD, self._marker)]
-        return models.Filter(must=[*own, self._with_own_ids(among)])
+        return models.Filter(must=[*self._own_points(), self._with_own_ids(among)])
+
+    def _own_points(self) -> list[models.FieldCondition]:
+        """The conditions that the points of this build meet, and no others."""
+        return [_has(_SPACE, self._tenancy.space_id), _has(_BUILD, self._marker)]
 
     def _with_own_ids(self, condition: Any) -> Any:
         if isinstance(condition, list):

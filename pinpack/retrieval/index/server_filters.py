@@ -19,7 +19,7 @@ _PARTS = "parts"
 MATCHED_FIELDS = (FACET, TERMS, _GATES, _PARTS)
 RANGED_FIELDS = (POINT, _FIRST_TIME, _LAST_TIME)
 
-# A point that has more parts of keys than this has one in their place, which passes every filter on keys.
+# A point with more parts of keys than this has `_ANY_PART` in their place, which passes every filter on keys.
 _MOST_PARTS = 64
 _ANY_PART = 0
 _MICROS = 10**6

@@ -8,11 +8,11 @@ import numpy as np
 from pinpack.retrieval.ranking.legs import NO_LEG, Leg
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.text.code_query import CodeQuery
-from pinpack.retrieval.text.code_terms import call_term, definition_terms
+from pinpack.retrieval.text.code_terms import call_term, definition_terms, name_word_term
 from pinpack.retrieval.text.intent import Intent
 from pinpack.retrieval.text.parse_query import ParsedQuery
-from pinpack.retrieval.text.terms import Sparse, query_vector, term_id
-from pinpack.retrieval.visibility.columns import Mask
+from pinpack.retrieval.text.terms import Sparse, query_vector
+from pinpack.retrieval.visibility.columns import Mask, marked_in
 from pinpack.retrieval.visibility.files import STEM_START_CHARS
 from pinpack.retrieval.visibility.repositories import Repositories
 from pinpack.retrieval.visibility.view import View
@@ -49,11 +49,11 @@ def search_code(searcher: Searcher, repositories: Repositories, parsed: ParsedQu
     definitions: Sparse = {}
     for name, weight in code.names.items():
         definitions |= {term: max(weight, definitions.get(term, 0)) for term in definition_terms(name)}
-    name_words = {term_id(f"named {stem}"): weight for stem, weight in code.stems.items()}
+    name_words = {name_word_term(stem): weight for stem, weight in code.stems.items()}
     legs = {
         "defines": _saturated(searcher.search(definitions, _DEPTH), _FULL_DEFINITION),
-        "name_words": _share_of_best(searcher.search(name_words, _DEPTH)),
-        "mentions": _share_of_best(searcher.search(_identifiers_of(parsed, code), _DEPTH)),
+        "name_words": _relative_to_best(searcher.search(name_words, _DEPTH)),
+        "mentions": _relative_to_best(searcher.search(_identifiers_of(parsed, code), _DEPTH)),
         "calls": NO_LEG,
         "frame_line": _frame_lines(view, repositories, code),
     }
@@ -62,7 +62,7 @@ def search_code(searcher: Searcher, repositories: Repositories, parsed: ParsedQu
         # Of `client.send`, the last name is the one that is called.
         called = [name for name, weight in code.names.items() if weight == surest and f"{name}." not in parsed.text]
         calls = searcher.search(dict.fromkeys(map(call_term, called), 1.0), _DEPTH)
-        legs["calls"] = _share_of_best(calls)
+        legs["calls"] = _relative_to_best(calls)
         if len(calls.slots):  # The callers are asked for, and not the definition.
             legs |= dict.fromkeys(("defines", "name_words"), NO_LEG)
     return CodeMatches(legs, _match_files(view, repositories, code), code.stems)
@@ -80,7 +80,7 @@ def files_at(view: View, repositories: Repositories, path: str, among: Mask | No
     view.load_named("part", parts[:1])
     namesakes = repositories.files.by_last_part.get(parts[0], ())
     agreement = {}
-    for record in _among(repositories.is_member if among is None else among, namesakes):
+    for record in marked_in(repositories.is_member if among is None else among, namesakes):
         own_parts = view.catalog.key_of(record).split("/")[::-1]
         differs = [theirs != ours for theirs, ours in zip(parts, own_parts, strict=False)]
         shared = differs.index(True) if True in differs else len(differs)
@@ -108,14 +108,14 @@ def _match_names(view: View, repositories: Repositories, code: CodeQuery) -> dic
     index = repositories.files
     matched: dict[int, float] = {}
     for stem, weight in sorted(_name_stems(index.by_stem, code).items()):
-        for record in _among(repositories.is_member, index.by_stem[stem]):
+        for record in marked_in(repositories.is_member, index.by_stem[stem]):
             matched[record] = matched.get(record, 0) + weight
     files = {record: FileMatch(weight / len(index.names[record].stems)) for record, weight in matched.items()}
     whole_names = dict.fromkeys(code.joined_words, 0.5)
     whole_names |= {name.replace("_", "").casefold(): max(weight, 0.5) for name, weight in code.names.items()}
     view.load_named("folded", whole_names)
     for name, weight in whole_names.items():
-        for record in _among(repositories.is_member, index.by_folded_name.get(name, ())):
+        for record in marked_in(repositories.is_member, index.by_folded_name.get(name, ())):
             files[record] = files.get(record, FileMatch())._replace(whole_file_name=weight)
     return files
 
@@ -153,14 +153,9 @@ def _frame_lines(view: View, repositories: Repositories, code: CodeQuery) -> Leg
     return Leg(slots, np.array([weights[slot] for slot in slots.tolist()]))
 
 
-def _among(is_wanted: Mask, records: Iterable[int]) -> list[int]:
-    """The file index may have records that are newer than the view, and so lie past the mask's end."""
-    return [record for record in records if record < len(is_wanted) and is_wanted[record]]
-
-
 def _saturated(leg: Leg, full_score: float) -> Leg:
     return Leg(leg.slots, np.minimum(leg.scores / max(full_score, leg.scores.max(initial=0)), 1))
 
 
-def _share_of_best(leg: Leg) -> Leg:
+def _relative_to_best(leg: Leg) -> Leg:
     return Leg(leg.slots, leg.scores / max(leg.scores.max(initial=0), 1e-9))

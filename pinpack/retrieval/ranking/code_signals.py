@@ -72,9 +72,8 @@ def code_signals(
     signals["is_superseded"] = _is_superseded(searcher, parsed, records)
     signals["file_tests"] = _best_of_its_tests(repositories, records, role, signals["file_total"])
 
-    strongest = view.best(
-        slots, ((strength + signals["defines"] + 2 * signals["calls"]) * is_member).round(6), _READ_CHUNKS
-    )
+    strength_as_code = (strength + signals["defines"] + 2 * signals["calls"]) * is_member
+    strongest = view.best(slots, strength_as_code.round(6), _READ_CHUNKS)
     signals |= _text_signals(searcher, parsed, slots, role, strongest)
     role = np.where(_is_generated(searcher, records, role, strongest), Role.VENDORED, role)
     role = np.where(_is_inline_test(searcher, slots, role, strongest), Role.TEST, role)
@@ -169,12 +168,14 @@ def _text_signals(searcher: Searcher, parsed: ParsedQuery, slots: Ints, role: In
     if versions and Intent.RELEASE in parsed.intent:
         in_changelog = np.flatnonzero(role == Role.CHANGELOG)
         for at, (context, text) in zip(in_changelog.tolist(), searcher.texts_at(slots[in_changelog]), strict=True):
-            headings = [
-                context,
-                *(line for line in text.split("\n") if VERSION.search(line[:20]) and "]: " not in line),
-            ]
-            signals["named_release"][at] = not versions.isdisjoint(VERSION.findall("\n".join(headings)))
+            signals["named_release"][at] = not versions.isdisjoint(_versions_in_headings(context, text))
     return signals
+
+
+def _versions_in_headings(context: str, text: str) -> list[str]:
+    """A line with a version near its start is a changelog's heading, unless it defines a link: `[1.2]: URL`."""
+    headings = [line for line in text.split("\n") if VERSION.search(line[:20]) and "]: " not in line]
+    return VERSION.findall("\n".join([context, *headings]))
 
 
 def _word_pairs(text: str) -> "pairwise[tuple[str, str]]":

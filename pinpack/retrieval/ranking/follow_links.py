@@ -114,7 +114,7 @@ def _hop(searcher: Searcher, frontier: Sequence[Pull], *, asks_why: bool) -> Ite
             pull = Pull(int(slots[0]), start.log_odds - cost, origin, describe_link(name, relations))
             takes_opening = position == WHOLE and not is_weak
             taken = slots[: _OPENING_CHUNKS if takes_opening else 1].tolist()
-            # Inside a repository everything mentions something, so there a link tells only who asks for a reason.
+            # Links are everywhere in a repository, so there a link alone is enough only if the query asks why.
             is_routine = is_weak or in_repository
             may_give_reason = asks_why and not (in_repository and name.startswith("url:"))
             is_telling = linked <= _FEW_LINKS and (may_give_reason or not is_routine)
@@ -130,10 +130,10 @@ def _links_at(searcher: Searcher, slot: int) -> list[tuple[str, str]]:
     view = searcher.view
     catalog = view.catalog
     record = view.record[slot]
-    first, end = np.searchsorted(catalog.links["record"], np.array([record, record + 1], record.dtype))
+    rows = catalog.link_rows(record)
     links = [(IS, KEY + catalog.key_of(record))]
-    positions = {WHOLE, *_passage_positions(searcher, slot)} if first < end else set()
-    for row in range(first, end):
+    positions = {WHOLE, *_passage_positions(searcher, slot)} if rows else set()
+    for row in rows:
         if catalog.links["position"][row] in positions:
             relation = catalog.relations.values[catalog.links["relation"][row]]
             links.append((relation, catalog.link_names.values[catalog.links["name"][row]]))

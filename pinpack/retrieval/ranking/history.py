@@ -8,10 +8,10 @@ from pinpack.retrieval.ranking.follow_links import Pull, records_linking
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.ranking.timeline import by_time
 from pinpack.retrieval.text.code_terms import definitions_in
-from pinpack.retrieval.text.intent import Intent
+from pinpack.retrieval.text.intent import LATEST_OR_FIRST, Intent
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.paths import Role
-from pinpack.retrieval.visibility.columns import Floats, Ints
+from pinpack.retrieval.visibility.columns import Floats, Ints, marked_in
 from pinpack.retrieval.visibility.view import View
 
 _MOST_DEFINITIONS = 3
@@ -31,13 +31,13 @@ def history_pulls(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds
     view = searcher.view
     if not parsed.intent & (Intent.REASON | Intent.HISTORY) or not parsed.code or not view.repositories:
         return []
+    own_odds = dict(zip(slots.tolist(), log_odds.tolist(), strict=True))
     if not view.repositories.has_files:
-        return _of_filtered_definitions(searcher, parsed, dict(zip(slots.tolist(), log_odds.tolist(), strict=True)))
+        return _of_filtered_definitions(searcher, parsed, own_odds)
     roles = view.repositories.files.records["role"][view.record[slots]]
     in_source = np.flatnonzero(roles == Role.SOURCE)
     best = in_source[view.best(slots[in_source], log_odds[in_source].round(6), _MOST_DEFINITIONS)]
     best = best[log_odds[best] >= log_odds[best].max(initial=-np.inf) - _MOST_BEHIND]
-    own_odds = dict(zip(slots.tolist(), log_odds.tolist(), strict=True))
 
     pulls: list[Pull] = []
     for slot, (context, text) in zip(slots[best].tolist(), searcher.texts_at(slots[best]), strict=True):
@@ -91,13 +91,12 @@ def _links_to(view: View, file: int, name: str) -> set[str]:
     if not is_compound:  # Many files have a `get` or an `__init__`.
         return {own}
     links = {own}
-    is_member = view.repositories.is_current
     view.load_named("definition", [name])
     definitions = view.catalog.definition_links.get(name, ())
     view.load_named("part", (path.rpartition("/")[2] for _, path in definitions))
     for link, path in definitions:
         namesakes = view.repositories.files.by_last_part.get(path.rpartition("/")[2], ())
-        present = [view.catalog.key_of(record) for record in namesakes if record < len(is_member) and is_member[record]]
+        present = [view.catalog.key_of(record) for record in marked_in(view.repositories.is_current, namesakes)]
         if file_names(path)[0] not in {file_names(key)[0] for key in present}:
             links.add(link)
     return links
@@ -105,7 +104,7 @@ def _links_to(view: View, file: int, name: str) -> set[str]:
 
 def _odds_by_place(parsed: ParsedQuery, commits: list[int], own_odds: dict[int, float]) -> dict[int, float]:
     """Commits that match the query come first, then the one that brought the definition in, then the newest."""
-    asks_for_one = bool(parsed.intent & (Intent.LATEST | Intent.FIRST))
+    asks_for_one = bool(parsed.intent & LATEST_OR_FIRST)
     if not asks_for_one:
         commits = [*commits[-1:], *commits[:-1]]
         commits.sort(key=lambda commit: -round(own_odds.get(commit, -np.inf), 6))

@@ -104,18 +104,17 @@ def score(searcher: Searcher, parsed: ParsedQuery, matches: Matches, code: CodeM
     gain = log_odds - own_odds
     log_odds -= log_odds[is_pulled].max(initial=0)
 
-    is_kept = (is_match | is_pulled) & (log_odds > -config.most_behind) & ~_is_scrap(view, slots, signals, is_pulled)
+    is_kept = (is_match | is_pulled) & (log_odds > -config.most_behind)
+    is_kept &= ~_is_scrap(view, slots, signals, is_pulled)
     records = view.record[slots]
     is_kept &= is_pulled | ~_rides_on_its_file(view, records, signals, log_odds)
     # A mail's quote of an older one is shown only if nothing else matches as well.
     is_kept &= (view.of_chunks("quoted", slots) == 0) | (log_odds > -_QUOTE_MOST_BEHIND)
     if query.every_match:
-        is_kept |= (signals["words"] > 0) | (signals.get("in_repository", 0) > 0) & matches.on_topic
-    repeat_power = np.where(_is_of_a_repository(view, records), config.file_repeat_power, config.repeat_power)
-    repeat_loss = -repeat_power * np.log1p(_place_in_record(records, log_odds))
-    repeat_loss[is_pulled] = 0  # What a link or time leads to has paid for its place already.
-    if not is_long(parsed.text):  # A fault lies in one place of its file.
-        repeat_loss += config.file_pull * _behind_in_record(records, log_odds) * _is_program(view, records)
+        is_kept |= signals["words"] > 0
+        is_kept |= (signals.get("in_repository", 0) > 0) & matches.on_topic
+
+    repeat_loss = _repeat_loss(view, parsed, config, records, log_odds, is_pulled)
     classes = view.access.classes
     class_of = view.access.class_of[records]
     freshness = _freshness(view.of_records("time", slots), classes["half_life_days"][class_of], query.today_micros)
@@ -141,13 +140,30 @@ def best_hits(view: View, query: Query, scored: Scored) -> list[Hit]:
     return scored.hits_at(view, kept[best])
 
 
+def _repeat_loss(
+    view: View, parsed: ParsedQuery, config: RankingConfig, records: Ints, log_odds: Floats, is_pulled: Mask
+) -> Floats:
+    """What each chunk's log odds change by because its record has better chunks."""
+    repeat_power = np.where(_is_of_a_repository(view, records), config.file_repeat_power, config.repeat_power)
+    loss: Floats = -repeat_power * np.log1p(_place_in_record(records, log_odds))
+    loss[is_pulled] = 0  # The log odds of a pull already allow for its place.
+    # A program's chunks move towards its best one, but not for a bug report, whose fault lies in one place of the file.
+    if not is_long(parsed.text):
+        loss += config.file_pull * _behind_in_record(records, log_odds) * _is_program(view, records)
+    return loss
+
+
 def _certainty(parsed: ParsedQuery, config: RankingConfig) -> float:
     """The longer a query is, the less its best match says about where all of the answer lies."""
     if not is_long(parsed.text):
         return 1.0
     if parsed.code:
         return config.long_query_certainty
-    return min(_TERMS_OF_A_QUESTION / max(len(parsed.terms), 1), 1) ** 0.5 if config.reads_parts else 1.0
+    if not config.reads_parts:
+        return 1.0
+    share_of_terms = min(_TERMS_OF_A_QUESTION / max(len(parsed.terms), 1), 1)
+    certainty: float = share_of_terms**0.5
+    return certainty
 
 
 def _log_odds(signals: dict[str, Floats], weights: Weights, is_code: Mask, burst: Ints) -> tuple[Floats, Floats]:

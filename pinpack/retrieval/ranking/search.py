@@ -37,7 +37,7 @@ _FEW_IN_FOCUS = 20
 _FULL_PART_SHARE = 0.4
 _LEADING_CHUNKS = 5
 _CHUNKS_FOR_LANGUAGE = 3
-# The best of a few records says less than the best of all.
+# A search among the named authors and days counts for less, since the best of a few records may be a poor match.
 _FOCUS_FACTOR = 0.5
 _USUAL_BEST_MEANING = 0.3
 _MOST_OF_THE_VECTORS = 0.9
@@ -180,8 +180,8 @@ def _leads_of(view: View, slots: Ints, parts: list[_PartLegs]) -> Floats:
 
 def _finds_foreign_text(searcher: Searcher, dense: Leg) -> bool:
     """To a model that reads only English, all texts in another language look alike, and like any query in it."""
-    best = dense.slots[searcher.view.best(dense.slots, dense.scores, _CHUNKS_FOR_LANGUAGE)]
-    return language_of(" ".join(text for _, text in searcher.texts_at(best))) not in (None, ENGLISH)
+    texts = [text for _, text in searcher.best_texts(dense, _CHUNKS_FOR_LANGUAGE)]
+    return language_of(" ".join(texts)) not in (None, ENGLISH)
 
 
 def _names_code(words: Words) -> bool:
@@ -210,7 +210,8 @@ def _view_in_focus(view: View, parsed: ParsedQuery, lexical: Leg, dense: Leg) ->
     """The view of the named authors and days, if a search of everything has passed most of them over."""
     if not parsed.authors and not parsed.periods:
         return None
-    found = np.count_nonzero(_is_in_focus(view, parsed, view.record[distinct(np.append(lexical.slots, dense.slots))]))
+    found_slots = distinct(np.append(lexical.slots, dense.slots))
+    found = np.count_nonzero(_is_in_focus(view, parsed, view.record[found_slots]))
     if found >= _FEW_IN_FOCUS:
         return None
     focus = Focus(parsed.authors or None, in_any_zone(spans_of(parsed.periods, near=True)))

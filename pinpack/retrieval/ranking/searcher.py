@@ -25,6 +25,11 @@ class Searcher:
     def search(self, terms: Sparse, depth: int) -> Leg:
         return search_leg(self.index, self.view, terms, depth)
 
+    def best_texts(self, leg: Leg, count: int) -> list[ChunkText]:
+        """The texts of the leg's best chunks, best first."""
+        best = self.view.best(leg.slots, leg.scores, count)
+        return self.texts_at(leg.slots[best])
+
     def texts_at(self, slots: Ints) -> list[ChunkText]:
         points = self.view.point[slots].tolist()
         unread = sorted(set(points) - self._texts.keys())

@@ -108,7 +108,8 @@ def second_hop(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odds: F
             arrivals += _by_mention(searcher, seed, counts)
         for found, name, strength in sorted(arrivals, key=lambda arrival: -arrival.strength)[:_ARRIVALS_PER_SEED]:
             record = int(view.record[found.slot])
-            own_odds = float(log_odds[view.record[slots] == record].max(initial=-searcher.query.ranking.most_behind))
+            of_record = log_odds[view.record[slots] == record]
+            own_odds = float(of_record.max(initial=-searcher.query.ranking.most_behind))
             added = {term for _, term in matches_in("\n".join(found.text), seed.rest, parsed.text)}
             odds = leaving + strength + _PER_OWN_ODDS * own_odds
             odds += _PER_SHARE_OF_QUERY * sum(shares[term] for term in sorted(added))
@@ -153,10 +154,10 @@ def _names_that_lead_on(view: View, parsed: ParsedQuery, record: int, titles: tu
 
 
 def _is_of_a_sender(name: Name, author: str, text: str) -> bool:
-    """Who wrote the hit, or what it quotes, says nothing of its topic."""
-    return has_name(folded_name(author), name.folded) or any(
-        name.written + after in text for after in (" <", " wrote:")
-    )
+    """Whether the name is that of the hit's author, or of someone whom it quotes. Neither says what it is about."""
+    if has_name(folded_name(author), name.folded):
+        return True
+    return f"{name.written} <" in text or f"{name.written} wrote:" in text
 
 
 def _shares_of_query(terms: Sparse, counts: _Counts, records: int) -> Sparse:
@@ -184,7 +185,7 @@ def _by_title(searcher: Searcher, seed: _Seed, counts: _Counts) -> Iterator[_Arr
             record = int(searcher.view.record[found.slot])
             if name.folded in titles_in(found.text[0]) and name.may_mean(key_of(record), key_of(seed.record)):
                 best.setdefault(record, found)
-        # A title is meant to be one record's, so a crowd says twice as much against it.
+        # A title should belong to one record, so crowding costs twice as much as it does for a mention.
         strength = _BY_TITLE + _strength_of(name, counts) + 2 * _crowding(len(best), len(titles))
         yield from (_Arrival(found, name, strength) for found in best.values())
 
@@ -198,8 +199,10 @@ def _by_mention(searcher: Searcher, seed: _Seed, counts: _Counts) -> Iterator[_A
         terms |= {term: weight / len(words) ** 0.5 for term, weight in words.items()}
     chunks = _search(searcher, seed, terms, _CHUNKS_OF_MENTIONS) if rare else []
     threads = searcher.view.catalog.records["thread"]
-    # The records of one thread share many names, and are each other's surroundings anyway.
-    chunks = [found for found in chunks if not 0 <= threads[seed.record] == threads[searcher.view.record[found.slot]]]
+    own_thread = threads[seed.record]
+    if own_thread >= 0:
+        # The records of one thread share many names, and are each other's surroundings anyway.
+        chunks = [found for found in chunks if threads[searcher.view.record[found.slot]] != own_thread]
     folded_texts = [folded_name("\n".join(found.text)) for found in chunks]
     for name in rare:
         having = [found for found, text in zip(chunks, folded_texts, strict=True) if has_name(text, name.folded)]
@@ -244,4 +247,5 @@ def _crowding(bearers: int, rival_names: int) -> float:
 
 def _strongest(searcher: Searcher, pulls: list[Pull]) -> list[Pull]:
     slots = np.array([pull.slot for pull in pulls], np.intp)
-    return [pulls[at] for at in searcher.view.best(slots, np.array([pull.log_odds for pull in pulls]), _MOST_ARRIVALS)]
+    log_odds = np.array([pull.log_odds for pull in pulls])
+    return [pulls[at] for at in searcher.view.best(slots, log_odds, _MOST_ARRIVALS)]

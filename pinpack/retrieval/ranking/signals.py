@@ -56,7 +56,8 @@ def candidates_of(view: View, parsed: ParsedQuery, matches: Matches, config: Ran
     matched_turns = bursts.turns_of(view.record[matches.slots])
     good_turns = distinct(matched_turns[is_good])
     near_turns = _within_reach(bursts, good_turns)
-    neighbours = view.first_slots(bursts.record[near_turns[~is_among(near_turns, np.sort(matched_turns))]])
+    unmatched_turns = near_turns[~is_among(near_turns, np.sort(matched_turns))]
+    neighbours = view.first_slots(bursts.record[unmatched_turns])
     slots = np.sort(np.concatenate([matches.slots, neighbours]))
     turn = bursts.turns_of(view.record[slots])
     matched_at = np.searchsorted(slots, matches.slots)
@@ -108,7 +109,8 @@ def title_words(searcher: Searcher, parsed: ParsedQuery, slots: Ints, signals: d
         if terms:
             shares[records == records[at]] = len(terms & parsed.terms.keys()) / len(terms)
     # A title that many records share, such as a thread's subject, doesn't tell them apart.
-    return shares / max(len(distinct(records[shares > 0.5])) / _FEW_OF_ONE_TITLE, 1)
+    records_with_title = len(distinct(records[shares > 0.5]))
+    return shares / max(records_with_title / _FEW_OF_ONE_TITLE, 1)
 
 
 def by_named_author(view: View, parsed: ParsedQuery, records: Ints) -> Mask:

@@ -10,7 +10,7 @@ from pinpack.retrieval.ranking.days import in_any_zone, is_in_period, spans_of
 from pinpack.retrieval.ranking.follow_links import Pull, records_linking
 from pinpack.retrieval.ranking.searcher import Searcher
 from pinpack.retrieval.ranking.signals import by_named_author
-from pinpack.retrieval.text.intent import VERSION, Intent, intent_of, kinds_named
+from pinpack.retrieval.text.intent import LATEST_OR_FIRST, VERSION, Intent, intent_of, kinds_named
 from pinpack.retrieval.text.parse_query import ParsedQuery
 from pinpack.retrieval.text.paths import Role
 from pinpack.retrieval.visibility.columns import Floats, Ints
@@ -33,13 +33,13 @@ def timeline_pulls(searcher: Searcher, parsed: ParsedQuery, slots: Ints, log_odd
     view = searcher.view
     if parsed.periods and not parsed.telling_words and not parsed.authors:
         return _threads_of_period(view, parsed)
-    if not parsed.intent & (Intent.LATEST | Intent.FIRST | Intent.OUTCOME | Intent.HISTORY):
+    if not parsed.intent & (LATEST_OR_FIRST | Intent.OUTCOME | Intent.HISTORY):
         return []
     file_commits = _commits_of_named_files(view, parsed)
     if len(file_commits) and not parsed.telling_words:
-        step = _FILE_HISTORY_STEP if parsed.intent & (Intent.LATEST | Intent.FIRST) else _LIST_STEP
+        step = _FILE_HISTORY_STEP if parsed.intent & LATEST_OR_FIRST else _LIST_STEP
         return _listed(view, parsed, file_commits, step)
-    if not parsed.intent & (Intent.LATEST | Intent.FIRST | Intent.OUTCOME):
+    if not parsed.intent & (LATEST_OR_FIRST | Intent.OUTCOME):
         return []
     if not parsed.telling_words and Intent.RELEASE in parsed.intent:
         return _newest_release(searcher) if Intent.LATEST in parsed.intent else []
@@ -133,8 +133,10 @@ def _end_of_thread(view: View, parsed: ParsedQuery, slots: Ints, log_odds: Float
     records = records[view.shows(records)]
     if len(records) > _LONGEST_THREAD:
         return []
-    if parsed.authors and by_named_author(view, parsed, records).any():
-        records = records[by_named_author(view, parsed, records)]
+    if parsed.authors:
+        is_named = by_named_author(view, parsed, records)
+        if is_named.any():
+            records = records[is_named]
     ends = records.tolist() if Intent.FIRST in parsed.intent else records[::-1].tolist()
     return [Pull(_opening(view, record), lead) for record, lead in zip(ends, _THREAD_END_LEADS, strict=False)]
 

@@ -68,7 +68,7 @@ def is_on_topic_by_words(searcher: Searcher, parsed: ParsedQuery, lexical: Leg) 
     as_typed = {term: weight for term, weight in parsed.terms.items() if weight > ASIDE_WEIGHT}
     # A few pages lack most ordinary words, so there only the words that occur at all count.
     least_share = _LEAST_SHARE_OF_WORDS if view.size >= LEAST_CHUNKS else 0
-    for context, text in searcher.texts_at(lexical.slots[view.best(lexical.slots, lexical.scores, _BEST_CHUNKS)]):
+    for context, text in searcher.best_texts(lexical, _BEST_CHUNKS):
         searched = f"{context}\n{text}"
         language = language_of(searched)
         asked = as_typed
@@ -98,7 +98,7 @@ def doubt_of(
 
 
 def _missing_words(searcher: Searcher, parsed: ParsedQuery, words: Sequence[str]) -> tuple[str, ...]:
-    """Each search for the terms that are still unseen finds some of them, until the rest occur nowhere."""
+    """Those of the words that no visible chunk has. The unseen terms are searched for until a search finds nothing."""
     unseen = {parsed.telling_words[word] for word in words}
     while unseen:
         terms = dict.fromkeys(sorted(unseen), 1.0)
@@ -111,8 +111,7 @@ def _missing_words(searcher: Searcher, parsed: ParsedQuery, words: Sequence[str]
 
 
 def _terms_in_best(searcher: Searcher, parsed: ParsedQuery, terms: Sparse, leg: Leg, count: int) -> list[set[int]]:
-    best = leg.slots[searcher.view.best(leg.slots, leg.scores, count)]
-    texts = [f"{context}\n{text}" for context, text in searcher.texts_at(best)]
+    texts = [f"{context}\n{text}" for context, text in searcher.best_texts(leg, count)]
     return [{term for _, term in matches_in(text, terms, parsed.text)} for text in texts]
 
 

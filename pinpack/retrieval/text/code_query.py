@@ -64,7 +64,7 @@ class CodeQuery:
 def question_of(text: str) -> str:
     """The part of a query that says what is asked. Of a long text, such as a bug report, that is its first line."""
     text = text.strip()
-    if len(text) <= _LONG_QUERY_CHARS:
+    if not is_long(text):
         return text
     return text.partition("\n")[0][:_LONGEST_TITLE_CHARS]
 

@@ -46,7 +46,11 @@ def definition_terms(name: str) -> tuple[int, int]:
 @lru_cache(maxsize=10_000)
 def name_terms(name: str) -> tuple[int, ...]:
     """A term for each word in a name."""
-    return tuple(term_id(f"named {stem}") for stem in stems_of(name))
+    return tuple(map(name_word_term, stems_of(name)))
+
+
+def name_word_term(stem: str) -> int:
+    return term_id(f"named {stem}")
 
 
 def call_term(name: str) -> int:

@@ -26,6 +26,8 @@ class Intent(Flag):
     """What is to be done in the run. Any one of the query's words will do."""
 
 
+LATEST_OR_FIRST = Intent.LATEST | Intent.FIRST
+
 _CHANGED = (
     r"(?:chang|add|remov|introduc|dropp?|fix|renam|deprecat|modifi|touch|edit|revert|implement|updat|replac|creat"
     r"|contribut|author)(?:e?d|e)?|wrote|written|modify"

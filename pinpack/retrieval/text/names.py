@@ -90,9 +90,8 @@ def links_in(text: str) -> list[Name]:
 def names_in(text: str, *, also_single_words: bool) -> list[Name]:
     """The links, and then the runs of capitalised words."""
     runs = _capitalised_runs(text) if also_single_words or _TWO_CAPITALS.search(text) else ()
-    wanted = [
-        run for run in runs if (also_single_words or " " in run.written) and not _DAY_OR_MONTH.fullmatch(run.written)
-    ]
+    long_enough = [run for run in runs if also_single_words or " " in run.written]
+    wanted = [run for run in long_enough if not _DAY_OR_MONTH.fullmatch(run.written)]
     links = links_in(text)
     linked = {link.folded for link in links}
     surest_first = sorted(wanted, key=lambda name: name.may_be_a_word)
@@ -131,12 +130,15 @@ def _name_of(text: str, words: list[re.Match[str]], *, may_be_a_word: bool) -> N
 
 
 def _is_a_line_of_its_own(text: str, start: int, end: int) -> bool:
-    """Such as a greeting, "Best Regards" or a signature."""
-    return text[start - 1 : start] in ("", "\n") and text[end : end + 3].lstrip(",!. \r")[:1] in ("", "\n")
+    """Whether the words fill their line, as a greeting, "Best Regards" or a signature does."""
+    before = text[start - 1 : start]
+    after = text[end : end + 3].lstrip(",!. \r")[:1]
+    return before in ("", "\n") and after in ("", "\n")
 
 
 def _begins_sentence(text: str, start: int) -> bool:
-    return text[max(start - 4, 0) : start].rstrip(" \"'*#>-")[-1:] in ("", ".", "!", "?", "\n")
+    before = text[max(start - 4, 0) : start].rstrip(" \"'*#>-")
+    return before[-1:] in ("", ".", "!", "?", "\n")
 
 
 def _runs(text: str) -> Iterator[list[re.Match[str]]]:
@@ -152,4 +154,8 @@ def _runs(text: str) -> Iterator[list[re.Match[str]]]:
 
 
 def _is_capitalised(word: re.Match[str]) -> bool:
-    return word[0][0].isupper() and (word[0].lower().partition("'")[0] not in STOP_WORDS or word[0].isupper())
+    """A stop word counts only if it is all in capitals."""
+    written = word[0]
+    if not written[0].isupper():
+        return False
+    return written.lower().partition("'")[0] not in STOP_WORDS or written.isupper()

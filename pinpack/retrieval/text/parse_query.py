@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, tzinfo
 
 from pinpack.retrieval.text.code_query import CodeQuery, is_long, question_of, read_code_query
-from pinpack.retrieval.text.intent import Intent, intent_of, is_framing
+from pinpack.retrieval.text.intent import LATEST_OR_FIRST, Intent, intent_of, is_framing
 from pinpack.retrieval.text.languages import ENGLISH, LATIN_LANGUAGES, language_of, without_function_words
 from pinpack.retrieval.text.parts import Part, parts_of, weighted_by_repeats
 from pinpack.retrieval.text.query_dates import Dates, named_periods
@@ -24,8 +24,8 @@ _NAME_PART = re.compile(r"[^\W\d_]{3,}")
 _WORD = re.compile(r"\w[\w.@-]*\w(?:['’]s\b)?")
 _COUNT_OR_BRANCH = re.compile(r"(?i)(?<= )\d{1,3}(?= )|\bon (?:the |this )?(?:main|master|trunk)\b|\bbranch\b")
 _ASKS_WHEN = re.compile(r"\s*(?:when|how long|(?:in )?(?:what|which) (?:day|date|month|year|time))\b", re.IGNORECASE)
-# People say each other's names, not their own. A name still counts a little, for "the mail to Ann".
-# So do dates.
+# The weight of a query's names and dates as search terms. A record seldom has its own author's name or its own date in
+# its text, but they still count a little, as in "the mail to Ann".
 ASIDE_WEIGHT = 0.1
 _MOST_KEYWORDS = 5
 _MOST_CHARS_WITH_PART_VECTORS = 600
@@ -97,7 +97,8 @@ def parse_query(
 
     language = language_of(text)
     content = without_function_words(_without(undated, person_words), language)
-    terms = dict.fromkeys(query_vector(without_function_words(text, language)), ASIDE_WEIGHT) | query_vector(content)
+    all_terms = query_vector(without_function_words(text, language))
+    terms = dict.fromkeys(all_terms, ASIDE_WEIGHT) | query_vector(content)
     meaning = _in_first_person(undated, person_words)
     parts: tuple[Part, ...] = ()
     if code and is_long(text):  # A bug report is about one thing, however long it is.
@@ -108,6 +109,7 @@ def parse_query(
         parts = parts_of(meaning, terms)
     identifiers_by_token = [identifier_terms(token) for token in query_tokens(text) if terms_of(token)]
     identifier_count = sum(1 for identifiers in identifiers_by_token if identifiers)
+    authors_and_paths = [*sorted(authors), *(code.paths if code else ())]
     return ParsedQuery(
         text=text,
         terms=terms,
@@ -123,9 +125,7 @@ def parse_query(
         parts=parts,
         language=language,
         inflections=_inflections(content, language),
-        telling_words=_telling_words(
-            _without_counts(topic, intent), person_words, [*sorted(authors), *(code.paths if code else ())]
-        ),
+        telling_words=_telling_words(_without_counts(topic, intent), person_words, authors_and_paths),
     )
 
 
@@ -147,7 +147,7 @@ def _intent(text: str, question: str) -> Intent:
 
 def _without_counts(text: str, intent: Intent) -> str:
     """In "the last 3 commits on the main branch", neither the count nor the branch is a topic."""
-    if Intent.HISTORY not in intent or not intent & (Intent.LATEST | Intent.FIRST):
+    if Intent.HISTORY not in intent or not intent & LATEST_OR_FIRST:
         return text
     return _COUNT_OR_BRANCH.sub(" ", text)
 

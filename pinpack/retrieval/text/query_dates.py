@@ -95,7 +95,7 @@ def named_periods(query: str, today: date, years: range) -> Dates:
             periods.update(mention.readings)
         place += 1
 
-    # A day on which nothing can have been written is one that a text speaks of.
+    # A date outside the records' years can't be when a record was written. So it stays in the query, as a search term.
     says_when = [each for each in mentions if not each.is_wording and _touch(each.readings, years)]
     return Dates(sorted(periods), _without(query, says_when), _without(query, mentions))
 
@@ -107,7 +107,7 @@ def _mentions(query: str, today: date, years: range) -> list[_Mention]:
         *((form, calendar_reading, "quarter" in form.groupindex) for form in _FORMS),
         *((form, partial(read, today), True) for form, read in RELATIVE_FORMS),
     ]
-    # The patterns are slow, so they run only around the words that every date has one of.
+    # The patterns are slow, so they run only near a match of `_CUE`, which every date contains.
     windows = _windows_around(_CUE, query)
     mentions = []
     for form, read, is_wording in readers:
@@ -162,9 +162,10 @@ def _calendar_readings(found: re.Match[str], years: range, period: Callable[...,
 def _ranges(starts: list[Period], ends: list[Period]) -> list[Period]:
     """Of the readings of two dates, each start with the end that follows it, if no other start lies between."""
     ranges = {}
+    # Asked on a Wednesday, "from Monday to Friday" has its Friday before its Monday. So the start goes back a week.
     is_in_between = len(starts) == len(ends) == 1 and timedelta(0) < starts[0].first - ends[0].last < _WEEK
     if is_in_between and starts[0].first - date.min >= _WEEK:
-        starts = [Period(starts[0].first - _WEEK, starts[0].last)]  # As in "from Monday to Friday", asked in between.
+        starts = [Period(starts[0].first - _WEEK, starts[0].last)]
     for start in sorted(starts):
         end = min((end.last for end in ends if end.last >= start.first), default=None)
         if end:

@@ -82,9 +82,12 @@ def _weekday(today: date, found: re.Match[str]) -> list[Period]:
 
 
 def _calendar_unit(today: date, found: re.Match[str]) -> list[Period]:
-    months = list(_MONTHS_IN.values())[place_in(list(_MONTHS_IN), found["unit"])]
+    months = _MONTHS_IN[_spelling_in(list(_MONTHS_IN), found["unit"])]
     first_month = (today.year * 12 + today.month - 1) // months * months
-    first_month += months * (bool(found["next"]) - bool(found["last"]))
+    if found["next"]:
+        first_month += months
+    elif found["last"]:
+        first_month -= months
     year, month = divmod(first_month, 12)
     return [months_from(year, month + 1, months)] if MINYEAR <= year <= MAXYEAR else []
 
@@ -101,11 +104,18 @@ def _counts(found: re.Match[str]) -> tuple[int, int]:
 
 
 def _unit_days(found: re.Match[str]) -> float:
-    return list(_DAYS_IN.values())[place_in(list(_DAYS_IN), found["unit"])]
+    return _DAYS_IN[_spelling_in(list(_DAYS_IN), found["unit"])]
+
+
+def _spelling_in(words: Sequence[str], word: str) -> str:
+    return words[place_in(words, word)]
 
 
 def place_in(words: Sequence[str], word: str) -> int:
-    """Patterns also match letters, such as the dotless i, that `lower` doesn't turn into ASCII."""
+    """The index of `word` in `words`, in any case.
+
+    A pattern compares them, since patterns also match letters, such as the dotless i, that `lower` leaves as they are.
+    """
     return next(place for place, known in enumerate(words) if re.fullmatch(known, word, re.IGNORECASE))
 
 

@@ -122,10 +122,14 @@ def _joined_forms(token: str) -> list[str]:
     digits = digits_of_amount(token)
     if digits:
         return [digits]
-    words = [token.replace(".", "")] if _DOTTED_ACRONYM.fullmatch(token) else _words_of(token)
-    if words == [token.replace(".", "")] != [token] and not is_stop_word_as_name(words[0]):
-        return [_stem(words[0].lower())]
-    return [word for word in words if is_stop_word_as_name(word) and not token.endswith(("n't", "'t"))]
+    undotted = token.replace(".", "")
+    words = [undotted] if _DOTTED_ACRONYM.fullmatch(token) else _words_of(token)
+    is_dotted_word = undotted != token and words == [undotted]
+    if is_dotted_word and not is_stop_word_as_name(undotted):
+        return [_stem(undotted.lower())]
+    if token.endswith("'t"):  # The "Do" of "Don't" is no name.
+        return []
+    return [word for word in words if is_stop_word_as_name(word)]
 
 
 def _words_of(token: str) -> list[str]:
@@ -185,10 +189,21 @@ def _cues_of(query: str) -> set[str]:
 def _cues_of_token(token: str) -> set[str]:
     spellings = {token, with_digraphs(token), token.replace(".", "") if _DOTTED_ACRONYM.fullmatch(token) else token}
     parts = [part for spelling in spellings for part in _parts_of(spelling)]
-    # An amount's digits may be grouped, and an acronym's letters may have dots.
-    cues = {part: part[-3:] if part.isdigit() else _stem(part)[:-1][:_CUE_CHARS] or part for part in parts}
-    dotted = [".".join(token[:2].lower())] if token.isupper() and token.isalpha() else []
-    return {*cues.values(), *(part for part, cue in cues.items() if cue not in part), *dotted}
+    cues = set()
+    for part in parts:
+        cue = _cue_of_part(part)
+        cues.add(cue)
+        if cue not in part:
+            cues.add(part)
+    if token.isupper() and token.isalpha():  # An acronym's letters may have dots.
+        cues.add(".".join(token[:2].lower()))
+    return cues
+
+
+def _cue_of_part(part: str) -> str:
+    if part.isdigit():
+        return part[-3:]  # An amount's digits may be grouped.
+    return _stem(part)[:-1][:_CUE_CHARS] or part
 
 
 def matches_in(text: str, terms: Sparse, query: str) -> Iterator[tuple[int, int]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pinpack.core.filters import FIELD_FILTERS
-from pinpack.core.links import DEFINITION, KEY, NEEDS, REPLACES
+from pinpack.core.links import DEFINITION, KEY, NEEDS, REPLACES, split_definition_link
 from pinpack.core.reserved_keys import scope_of
 from pinpack.core.rules import AccessLabel
 from pinpack.core.times import DAY_MICROS
@@ -121,6 +121,12 @@ class Catalog:
         """The slots of all the chunks that have one of these points."""
         repeats = rows_with(self.repeats["point"], points[self.points["is_shared"][points]])
         return np.concatenate([self.points["first_slot"][points], self.repeats["slot"][repeats]])
+
+    def link_rows(self, record: int) -> range:
+        """The rows of `links` that are this record's."""
+        # With bounds of the column's own type, NumPy doesn't convert the whole column.
+        first, end = np.searchsorted(self.links["record"], np.array([record, record + 1], np.int32))
+        return range(first, end)
 
     def file_index(self) -> FileIndex:
         """It is brought up to date when it is asked for, so a store without code never pays for it."""
@@ -275,7 +281,7 @@ class Catalog:
     def _index_definitions(self, first: int) -> None:
         for link in self.link_names.values[first:]:
             if link.startswith(DEFINITION):
-                name, _, path = link.removeprefix(DEFINITION).partition(":")
+                name, path = split_definition_link(link)
                 self.definition_links.setdefault(name, []).append((link, path))
 
     def _records_at(self, seqs: Ints) -> Ints:

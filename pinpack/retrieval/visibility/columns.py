@@ -88,7 +88,7 @@ def ranges(firsts: Ints, ends: Ints) -> Ints:
 
 
 def distinct(values: Ints) -> Ints:
-    """In order. This is `np.unique`, which hashes, and takes several times as long for numbers of rows."""
+    """The values in order, each once. `np.unique` gives the same, but it hashes, and takes several times as long."""
     ordered = np.sort(values)
     is_first = np.ones(len(ordered), bool)
     is_first[1:] = ordered[1:] != ordered[:-1]
@@ -115,6 +115,11 @@ def rows_with(column: Ints, values: Ints) -> Ints:
     is_wanted = np.zeros(values.max() + 2, bool)
     is_wanted[values] = True
     return np.flatnonzero(is_wanted.take(column, mode="clip"))
+
+
+def marked_in(mask: Mask, rows: Iterable[int]) -> list[int]:
+    """The rows that the mask marks. A row that is newer than the mask lies past its end, and is left out."""
+    return [row for row in rows if row < len(mask) and mask[row]]
 
 
 def lengthened(values: NDArray[Any], size: int) -> NDArray[Any]:

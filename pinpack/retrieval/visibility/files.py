@@ -37,9 +37,8 @@ class FileIndex:
         names = [kinds[number] for number in kind[rows].tolist()]
         self.with_role.append(record=records)
         self.records["role"][records] = list(map(self._add, records, keys, names))
-        self.records["is_program"][records] = [
-            name == "code" and is_program(key) for key, name in zip(keys, names, strict=True)
-        ]
+        are_programs = [name == "code" and is_program(key) for key, name in zip(keys, names, strict=True)]
+        self.records["is_program"][records] = are_programs
 
     def _add(self, record: int, key: str, kind: str) -> int:
         if kind == "commit":

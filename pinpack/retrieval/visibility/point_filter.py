@@ -51,7 +51,9 @@ def point_set(catalog: Catalog, has: Mask) -> PointSet:
     is_facet_taken = None
     if np.count_nonzero(is_unwanted) > len(has) // _POINTS_PER_CHEAP_EXCLUSION:
         facets = len(catalog.facets.values)
-        is_facet_taken = np.bincount(facet_of[has], minlength=facets) > np.bincount(facet_of[is_unwanted], None, facets)
+        wanted_by_facet = np.bincount(facet_of[has], minlength=facets)
+        unwanted_by_facet = np.bincount(facet_of[is_unwanted], minlength=facets)
+        is_facet_taken = wanted_by_facet > unwanted_by_facet
     is_taken = _is_taken(catalog, is_facet_taken, 0)[: len(has)]
     exceptions = np.flatnonzero(has != is_taken)
     point_filter = _filter(catalog, has, is_facet_taken, exceptions)

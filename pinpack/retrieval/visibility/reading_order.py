@@ -16,7 +16,7 @@ def longest_pause(is_slow: Mask) -> Ints:
 
 
 class ReadingOrder:
-    """It is cut into stretches, at the pauses that end a burst whoever reads. So no caller's burst spans two of them.
+    """The order is cut into stretches, at pauses that end a burst for every caller. So no burst spans two stretches.
 
     Writes mostly go to recent threads, which stand at the end. Only what follows the first new record is moved.
     """

@@ -52,7 +52,7 @@ class View:
     visible: Mask
     """For each record, whether it has a visible chunk."""
     counted: Mask
-    """The same but for the filters on keys and times. Names and dates in a query are read against these records."""
+    """As `visible`, but ignoring the filters on keys, metadata and times. A query's names and dates refer to these."""
     is_shown: Mask
     """For each slot, whether its chunk is visible."""
     size: int
@@ -99,7 +99,8 @@ class View:
     @property
     def years(self) -> range:
         times = self.day_starts[self.records_by_day > 0]
-        return years_between([from_micros(int(end(times))).year for end in (np.min, np.max) if len(times)])
+        ends = (times.min(), times.max()) if len(times) else ()
+        return years_between([from_micros(int(end)).year for end in ends])
 
     @property
     def may_have_links(self) -> bool:
@@ -111,7 +112,8 @@ class View:
             return int(self.records_by_day.sum())
         firsts, lasts = np.array(spans).T[:, :, None]
         day_starts = self.day_starts
-        return int(self.records_by_day[((firsts <= day_starts) & (day_starts <= lasts)).any(axis=0)].sum())
+        is_in_a_span = ((firsts <= day_starts) & (day_starts <= lasts)).any(axis=0)
+        return int(self.records_by_day[is_in_a_span].sum())
 
     def load_named(self, kind: NameKind, names: Iterable[str]) -> None:
         """All the current records that go by one of these names."""
@@ -187,7 +189,7 @@ class View:
         return tokens[np.searchsorted(each_once, records)]
 
     def shows_the_same(self, other: "View") -> bool:
-        """Whether BM25 gives the same in both. A write after the snapshot makes a new view, and seldom another one."""
+        """Whether BM25 gives the same in both. A write after the snapshot makes a new view, which seldom differs."""
         return self is other or (
             self.catalog is other.catalog
             and _marks_the_same(self.is_shown, other.is_shown)
@@ -215,7 +217,8 @@ class View:
         points = self.point[waiting]
         points = distinct(points[is_in_index(points)])
         slots, _ = view.slots_at(points)
-        too_new = frozenset(points[~is_among(points, np.sort(self.point[slots[view.has_vector(slots)]]))].tolist())
+        embedded_points = np.sort(self.point[slots[view.has_vector(slots)]])
+        too_new = frozenset(points[~is_among(points, embedded_points)].tolist())
         if not too_new:
             return view
         lexical = self.lexical

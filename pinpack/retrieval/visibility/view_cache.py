@@ -50,7 +50,7 @@ class ViewCache:
             classes[version] = earlier.get(version) or AccessClasses(self._catalog, read_rules(version))
         then, now = (classes[version].access_of(query.caller) for version in rules_versions)
         self._classes_by_rules_version = classes
-        # New classes are numbered in another way, so a view lasts only as long as its own do.
+        # Classes that are made anew get other numbers, so a view is kept only while its classes are.
         lasting = classes.keys() & earlier.keys()
         self._kept = [(versions, built) for versions, built in kept if lasting.issuperset(versions)]
         return then, now
