@@ -16,16 +16,16 @@ from pinpack.packing.request import PackRequest
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """A request with all filled in that it left to the packs before it."""
+    """A request, completed with the arguments that it inherits from the packs before it."""
 
     request: PackRequest
     chain: Sequence[LoggedPack]
     later_than: datetime | None = None
-    """The time of the conversation's last entry. The next must be later, though another replica's clock is behind."""
+    """The time of the conversation's last entry. The next entry must be later, even if this server's clock is slow."""
 
     @property
     def earlier_queries(self) -> list[str]:
-        """Newest first. None from before an erased one, whose topic can't be known."""
+        """Newest first. The list stops at a query that was erased, since the topic at that point can't be known."""
         queries = (pack.request.get("query", "") for pack in self.chain)
         return [query for query in takewhile(lambda query: query != ERASED, queries) if query.strip()]
 
@@ -42,7 +42,7 @@ def turn_of(audit_log: AuditLog, caller: Caller, request: PackRequest, head_seq:
         turn = _replayed(audit_log, caller, request, entries)
     elif request.after is not None:
         turn = _following(audit_log, caller, request)
-    elif last is None or last.request.get("run") == ERASED or last.request.get("min_seq", 0) > head_seq + 1:
+    elif last is None or not _can_be_followed(last, head_seq):
         turn = Turn(request, [])
     else:
         turn = _next_turn(audit_log, caller, request, last)
@@ -51,9 +51,15 @@ def turn_of(audit_log: AuditLog, caller: Caller, request: PackRequest, head_seq:
     before = turn.chain[0] if turn.chain else last
     joins_a_run = before is not None and resolved.run != before.request.get("run") and request.snapshot is None
     if resolved.min_seq is None or (joins_a_run and request.min_seq is None):
-        # A run's work is news to whoever joins it. All that the whole store holds is not.
+        # A caller who joins a run is shown all its records. Without a run, only later writes are pinned.
         resolved = replace(resolved, min_seq=1 if resolved.run else head_seq + 1)
     return Turn(resolved, turn.chain, last.time if last else None)
+
+
+def _can_be_followed(entry: LoggedPack, head_seq: int) -> bool:
+    is_run_erased = entry.request.get("run") == ERASED
+    is_ahead_of_ledger = entry.request.get("min_seq", 0) > head_seq + 1
+    return not is_run_erased and not is_ahead_of_ledger
 
 
 def _next_turn(audit_log: AuditLog, caller: Caller, request: PackRequest, last: LoggedPack) -> Turn:
@@ -70,11 +76,15 @@ def _next_turn(audit_log: AuditLog, caller: Caller, request: PackRequest, last: 
 
 
 def _replayed(audit_log: AuditLog, caller: Caller, request: PackRequest, entries: Sequence[LoggedPack]) -> Turn:
-    """A replay of the last pack takes its place, since its budget may differ. Any other moves nothing."""
+    """A replay of the last pack takes that pack's place in the conversation, since its budget may differ.
+
+    A replay of an older pack leaves the conversation where it is.
+    """
     for entry in entries:
         if entry.snapshot == str(request.snapshot):
-            unless_older = request if entry is entries[0] else replace(request, conversation=None)
-            return _in_place_of(audit_log, caller, unless_older, entry)
+            if entry is not entries[0]:
+                request = replace(request, conversation=None)
+            return _in_place_of(audit_log, caller, request, entry)
     raise SnapshotGone(f"The conversation {request.conversation!r} has no pack at that snapshot. Ask without it.")
 
 

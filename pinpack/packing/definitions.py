@@ -15,6 +15,8 @@ _REACHES = (3, 12, LONGEST_REACH_CHUNKS)
 _LONGEST_UNOPENED_CHARS = 1600
 # Statements up to this long that define no function or type come with their neighbours.
 _LONGEST_LOOSE_CHARS = 400
+# The search for a member goes at most this many levels into classes and modules that lie within each other.
+_MOST_OPENED_LEVELS = 8
 _FENCE = '"""'
 
 _ATTRIBUTE = re.compile(r"\s*+@(?:doc|spec|impl|deprecated|tag|typedoc)\b")
@@ -31,7 +33,7 @@ class _Unit(NamedTuple):
 
     numbers: range
     head: int
-    """The number of the block that says what it is."""
+    """The number of the block with the statement's first line, such as a function's signature."""
     name: str | None
     start: int
     end: int
@@ -85,11 +87,11 @@ class _Search:
         self._source = source
         self._text = source.text
         self._symbol = source.chunks[hit].locator
-        self._chunk = source.stretch_of(range(hit, hit + 1))
+        self._chunk = source.stretch_of_chunk(hit)
         self._window = window
         self._names = names
         self._blocks = statements_of(source.text, *window)
-        units = self._units_in_chunk(range(len(self._blocks)), most_levels=8)
+        units = self._units_in_chunk(range(len(self._blocks)), most_levels=_MOST_OPENED_LEVELS)
         self._units = [unit for unit in units if not source.is_taken(unit.start, unit.end)]
 
     def best_units(self, value_of: ValueOf) -> list[_Unit]:
@@ -212,7 +214,8 @@ class _Search:
         """A match in the name counts twice. Among equals, the unit that fills most of the chunk is the best."""
         in_chunk = self._text[max(self._chunk.start, unit.start) : min(self._chunk.end, unit.end)]
         share = len(in_chunk) / (self._chunk.end - self._chunk.start)
-        return unit.name in self._names, value_of(in_chunk) + value_of(unit.name or "") + share / 10
+        match_value = value_of(in_chunk) + value_of(unit.name or "")
+        return unit.name in self._names, match_value + share / 10
 
     def _is_preamble(self, unit: _Unit) -> bool:
         is_import = _IMPORT.match(self._head(unit.head)) is not None

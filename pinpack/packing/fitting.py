@@ -12,12 +12,15 @@ from pinpack.core.errors import BudgetTooSmall, InvalidInput
 from pinpack.core.tokens import Tokenizer, count_tokens
 from pinpack.packer.pack import Pack
 
-# After each count but the last, the next pack aims at this share of the budget. The pins alone may get one more.
+# After each count but the last, the next pack aims at this share of the budget. A pack of all the pins may be counted
+# once more at the end.
 _AIMS = (0.99, 0.93, 0.75)
-# Pins that need more than this many times the room of the fitted pack are not tried whole.
+# A pack of all the pins is tried only if they fit in this many times the size of the fitted pack.
 _FURTHEST_PINS = 1.3
+# A pack that fits is kept if it fills this share of the budget, or if the next would grow by less than this factor.
 _FULL_ENOUGH = 0.9
 _LEAST_USEFUL_GROWTH = 1.05
+# One try is at most this many times as large as the try before it.
 _LARGEST_GROWTH = 20
 
 
@@ -77,7 +80,8 @@ def _fitted_by_count(make: Make, budget: int, count: Tokenizer) -> Pack:
             break
         wanted = int(pack.tokens * budget * aim / max(tokens, 1))
         wanted = min(max(wanted, 1), size * _LARGEST_GROWTH)
-        if tokens <= budget and (tokens >= _FULL_ENOUGH * budget or wanted < size * _LEAST_USEFUL_GROWTH):
+        is_good_enough = tokens >= _FULL_ENOUGH * budget or wanted < size * _LEAST_USEFUL_GROWTH
+        if tokens <= budget and is_good_enough:
             break
 
     if not fitting:
@@ -87,9 +91,10 @@ def _fitted_by_count(make: Make, budget: int, count: Tokenizer) -> Pack:
         return replace(pack if best_size == size else make(best_size), tokens=fitting[best_size])
     # The estimate may have cost the last few pins, which must be there if they fit.
     if make(int(best_size * _FURTHEST_PINS)).complete:
-        size, pack = _at_least(partial(make, all_pins=True), 1)
-        if tokens_in(pack.text) <= budget:
-            return replace(pack, tokens=tokens_in(pack.text))
+        _, pack = _at_least(partial(make, all_pins=True), 1)
+        tokens = tokens_in(pack.text)
+        if tokens <= budget:
+            return replace(pack, tokens=tokens)
     return replace(make(best_size), tokens=fitting[best_size])
 
 

@@ -65,7 +65,10 @@ def chain_to(audit_log: AuditLog, caller: Caller, pack_id: str | None) -> list[L
 
 
 def continued(request: PackRequest, chain: Sequence[LoggedPack]) -> PackRequest:
-    """A follow-up pins as the pack before it did. After the newest pins it moves on, and leaves the older ones."""
+    """A follow-up takes its pins' arguments from the pack before it.
+
+    If that pack had `overflow="newest"`, the follow-up pins only later writes, and not the older pins that it left out.
+    """
     if not chain:
         return request
     last = dict(chain[0].request)
@@ -98,13 +101,16 @@ def news_since(chain: Sequence[LoggedPack], ledger: ReadTransaction, request: Pa
 
     # An item that was withdrawn and is readable again counts as unseen.
     seen = [item for item in items if last_said.get(item.citation) != "withdrawn" and item.seq in records]
+    notices = _notices(changes)
+    if changes != all_changes:
+        notices += (MORE_CHANGES,)
     earlier = Earlier(
         citations=max((item.citation for item in items), default=0),
         leading=frozenset(item.seq for item in seen if item.section != "recalled" and not item.abridged),
         abridged=frozenset(item.seq for item in seen if item.abridged),
         chunks=frozenset((item.seq, position) for item in seen for position in item.chunks),
         excerpts=frozenset((item.seq, position) for item in seen for position in item.excerpts),
-        notices=_notices(changes) + ((MORE_CHANGES,) if changes != all_changes else ()),
+        notices=notices,
     )
     overtaken = {citation for citation, status in changes if status in ("replaced", "contested")}
     keys = sorted({records[item.seq].key for item in items if item.citation in overtaken})
@@ -123,10 +129,11 @@ def _changes(
 
 
 def _within_share(changes: Sequence[tuple[int, str]], budget: Budget) -> tuple[tuple[int, str], ...]:
-    """As many as leave room for the rest of the pack, withdrawals first. The next follow-up names the others."""
-    most = min(budget.tokens, (budget.max_size or math.inf) / BYTES_PER_TOKEN) // _TOKENS_PER_CHANGE
-    most_urgent = sorted(changes, key=lambda change: change[1] != "withdrawn")[: max(int(most), 1)]
-    return tuple(sorted(most_urgent))
+    """As many changes as leave room for the rest of the pack, withdrawals first. The next follow-up names the rest."""
+    room_tokens = min(budget.tokens, (budget.max_size or math.inf) / BYTES_PER_TOKEN)
+    most = max(int(room_tokens // _TOKENS_PER_CHANGE), 1)
+    withdrawals_first = sorted(changes, key=lambda change: change[1] != "withdrawn")
+    return tuple(sorted(withdrawals_first[:most]))
 
 
 def _notices(changes: Sequence[tuple[int, str]]) -> tuple[Notice, ...]:

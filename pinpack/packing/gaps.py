@@ -50,7 +50,8 @@ def _in_short_gaps(passage: Passage, shown: set[int], wanted: list[int]) -> set[
     for is_shown, run in runs[1:-1]:
         if not is_shown and len(run) <= _MARK_CHARS:
             chars = sum(len(passage.text_of(number).strip()) for number in run)
-            short.update(run if chars <= _MARK_CHARS else ())
+            if chars <= _MARK_CHARS:
+                short.update(run)
     return short
 
 
@@ -80,7 +81,8 @@ def _mark_in_code(source: RecordText, gap: Stretch) -> str:
     if lines:
         first_text = next((line for line in lines if line.strip()), "")
         indentation = first_text[: len(first_text) - len(first_text.lstrip(" \t"))]
-        mark += f"{indentation}…{_line_numbers(source.line_at(gap.start - 1), len(lines))}\n"
+        line_numbers = _line_numbers(source.line_at(gap.start - 1), len(lines))
+        mark += f"{indentation}…{line_numbers}\n"
     return mark + ("… " if start_of_line.strip() else "")
 
 
@@ -102,5 +104,7 @@ def _shared_chunks(passage: Passage) -> set[int]:
     end = passage.blocks[-1].end
     first = source.chunk_at(start)
     last = source.chunk_at(end - 1)
-    outside = [(first, source.text[source.offsets[first] : start]), (last, source.text[end : source.offsets[last + 1]])]
+    text_before = source.text[source.offsets[first] : start]
+    text_after = source.text[end : source.offsets[last + 1]]
+    outside = [(first, text_before), (last, text_after)]
     return {chunk for chunk, text in outside if any(map(str.isalnum, text))}

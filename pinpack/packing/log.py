@@ -30,12 +30,14 @@ def log_pack(
     request = turn.request
     if viewer is None:
         _charge_tokens(backend, caller, request.run, pack.text)
-    now = times.now()
-    # An admin who looks as the caller moves none of its conversations.
+    logged_at = times.now()
+    if turn.later_than:
+        logged_at = max(logged_at, turn.later_than + timedelta(microseconds=1))
+    # When an admin views a pack as this caller, the caller's conversation must not advance.
     conversation = request.conversation if viewer is None else None
     entry = LoggedPack(
         id=pack.id,
-        time=max(now, turn.later_than + timedelta(microseconds=1)) if turn.later_than else now,
+        time=logged_at,
         caller=caller.name,
         groups=caller.groups,
         is_owner=caller.is_owner,
@@ -65,7 +67,11 @@ def _charge_tokens(backend: LocalBackend, caller: Caller, run: str | None, text:
 def _shown(entry: Entry) -> Shown:
     item = entry.item
     recalled = entry.pieces if item.section == "recalled" else ()
-    chunks = tuple(position for piece in recalled for position in piece.shown_chunks()[0])
-    excerpts = tuple(position for piece in recalled for position in piece.shown_chunks()[1])
+    chunks: tuple[int, ...] = ()
+    excerpts: tuple[int, ...] = ()
+    for piece in recalled:
+        whole, partial = piece.shown_chunks()
+        chunks += whole
+        excerpts += partial
     first = entry.pieces[0]
     return Shown(item.citation, item.section, item.seq, chunks, excerpts, first.record.status, first.is_abridged)

@@ -17,7 +17,8 @@ from pinpack.ledger.read import ReadTransaction
 from pinpack.packer.fill import Offer, by_value_per_token
 from pinpack.packer.pieces import Address, Piece
 from pinpack.packing.outlines import growing_pieces, pointer_to
-from pinpack.packing.passages import RecordText, passage_at
+from pinpack.packing.passages import passage_at
+from pinpack.packing.record_text import RecordText
 from pinpack.packing.request import PackRequest
 from pinpack.retrieval.query import Hit, Recall
 from pinpack.retrieval.text.excerpts import best_stretch
@@ -25,14 +26,18 @@ from pinpack.retrieval.text.terms import matches_in
 from pinpack.retrieval.weights import ODDS_POWER, RankingConfig
 
 _PAGE_HITS = 32
+# A decision, or all sides of a contested fact, are offered whole up to this length.
 LONGEST_UNIT_CHARS = 8000
 # An excerpt that has more of its chunk than this saves too little to be worth the cut.
 _LARGEST_EXCERPT_SHARE = 0.8
 # The shortest form of a passage is taken to cost this much, and to hold this share of the passage's value.
 _BRIEF_TOKENS = 80
 _BRIEF_SHARE = 0.75
+# A brief form that is shorter than this is a stray line.
 _STRAY_CHARS = 60
+# A hit is weak if its log odds are more than this below the best hit's.
 _WEAK_BEHIND = 1.0
+# Outside a repository, this many of the best records get a passage however far behind they are.
 _RUNNERS_UP = 3
 # A record is read this many chunks to each side of its first hit.
 _REACH_CHUNKS = 200
@@ -84,7 +89,7 @@ class _ChunkOffers:
         self._offered_in_part: set[int] = set()
 
     def next_value(self) -> float:
-        """The log of the next offer's odds for each token."""
+        """The logarithm of the next offer's odds per token."""
         if self._next == len(self._offers):
             return -math.inf
         return math.log(max(self._offers[self._next].value, 1e-300))
@@ -193,7 +198,7 @@ class _PassageOffers:
         if brief is None or self._says_nothing(brief, hit):
             return []
         is_first_of_record = hit.seq not in self._begun_records
-        if is_first_of_record and not hit.link and _log_odds(hit) < self._best_log_odds - self._config.pointer_behind:
+        if is_first_of_record and not hit.link and self._is_behind(hit, self._config.pointer_behind):
             pointer = pointer_to(passage, template, self._terms_in)
             if pointer and len(pointer.text) < len(brief.text):
                 pieces = chain([brief], pieces)
@@ -203,9 +208,13 @@ class _PassageOffers:
         self._begun_records.add(hit.seq)
         return [brief]
 
+    def _is_behind(self, hit: Hit, log_odds: float) -> bool:
+        """Whether the hit is more than `log_odds` below the best one."""
+        return _log_odds(hit) < self._best_log_odds - log_odds
+
     def _says_nothing(self, brief: Piece, hit: Hit) -> bool:
         """Whether a weak hit's brief form has no word of the query, and is a stray line or not its file's first."""
-        is_weak = _log_odds(hit) < self._best_log_odds - _WEAK_BEHIND
+        is_weak = self._is_behind(hit, _WEAK_BEHIND)
         if not is_weak or not hit.in_repository or hit.link or self._terms_in(brief.text):
             return False
         return len(brief.text) < _STRAY_CHARS or hit.seq in self._begun_records

@@ -11,14 +11,16 @@ from pinpack.packer.pieces import Piece
 from pinpack.packing.gaps import piece_of
 from pinpack.packing.record_text import Passage
 
+# The first outline is filled to this length, and each later one adds about a step.
 _BRIEF_CHARS = 320
 _STEP_CHARS = 700
 # If no more than this would be left out, the whole passage is shown: a gap costs a line too.
 _SLACK_CHARS = 240
+# A definition's first line is offered alone only if that saves more than this.
 _POINTER_SAVES_CHARS = 100
 # A term that is shown already adds this share of its value.
 _REPEAT_SHARE = 0.25
-# Lying in a chunk that is a hit is worth this much, which counts where the match is by meaning.
+# A block gains this much for lying in a chunk that is a hit. That decides when the match is by meaning alone.
 _HIT_CHUNK_VALUE = 0.2
 _MOST_RANKED_MATCHES = 24
 # A passage grows around this many of its best matches.
@@ -190,7 +192,10 @@ def _heads(passage: Passage, wanted: list[int]) -> list[int]:
     if kind != "code":
         return wanted[:1] if kind == "commit" or is_heading(passage.text_of(wanted[0])) else []
     outermost = (number for number in wanted if passage.blocks[number].parent is None)
-    return next(([number] for number in outermost if _is_definition(passage, number)), [])
+    for number in outermost:
+        if _is_definition(passage, number):
+            return [number]
+    return []
 
 
 def _is_definition(passage: Passage, number: int) -> bool:
@@ -200,7 +205,10 @@ def _is_definition(passage: Passage, number: int) -> bool:
 
 
 def _best_matches(passage: Passage, terms: dict[int, Terms], best_hit: int, hits: Collection[int]) -> list[int]:
-    """The blocks that match, each chosen for the terms that those before it lack. Without any, one of the best hit."""
+    """The blocks that match, each chosen for the terms that those before it lack.
+
+    If no block matches, the result is one block of the best hit's chunk.
+    """
     source = passage.source
     positions = {number: source.first_position + source.chunk_at(passage.blocks[number].start) for number in terms}
     # A term that is all over the passage doesn't tell which of its lines to show.
@@ -213,14 +221,19 @@ def _best_matches(passage: Passage, terms: dict[int, Terms], best_hit: int, hits
         of_terms = 0.0
         for term, weight in terms[number].items():
             of_terms += weight * (_REPEAT_SHARE if term in seen else 1) / blocks_with[term] ** 0.5
-        of_place = _HIT_CHUNK_VALUE * ((positions[number] in hits) + 2 * (positions[number] == best_hit))
+        of_place = _HIT_CHUNK_VALUE if positions[number] in hits else 0.0
+        if positions[number] == best_hit:
+            of_place += 2 * _HIT_CHUNK_VALUE
         chars = passage.blocks[number].chars
         # A greeting or a brace is no better for being short, but a long block must bring more.
-        return float((of_place * min(chars / 60, 1) + of_terms) / max(chars, 150) ** 0.35)
+        of_place *= min(chars / 60, 1)
+        length_cost: float = max(chars, 150) ** 0.35
+        return (of_place + of_terms) / length_cost
 
     matching = [number for number, found in terms.items() if found]
     if not matching:
-        return sorted((number for number in terms if positions[number] == best_hit), key=value, reverse=True)[:1]
+        in_best_hit = [number for number in terms if positions[number] == best_hit]
+        return sorted(in_best_hit, key=value, reverse=True)[:1]
     chosen = heads.copy() if seen >= blocks_with.keys() else []
     candidates = sorted(set(matching) - set(chosen), key=lambda number: (-value(number), number))
     del candidates[_MOST_RANKED_MATCHES:]
@@ -233,7 +246,7 @@ def _best_matches(passage: Passage, terms: dict[int, Terms], best_hit: int, hits
 
 
 def _by_nearness(passage: Passage, wanted: list[int], anchors: list[int]) -> list[int]:
-    """The first lines of a class's members come first, since they are its outline."""
+    """The blocks, nearest to an anchor first. The first lines of a class's members lead, since they outline it."""
     blocks = passage.blocks
     is_code = passage.source.record.kind == "code"
 

@@ -10,14 +10,12 @@ from pinpack.packing.definitions import definition_at
 from pinpack.packing.record_text import Passage, RecordText, ValueOf
 from pinpack.packing.sections import section_at
 
-__all__ = ["Passage", "RecordText", "passage_at"]
-
 # A longer message, such as one with a pasted log, is read only this many of its own chunks to each side of a hit.
 _REACH_IN_MESSAGE = 12
 
 
 def passage_at(source: RecordText, position: int, names: Collection[str], value_of: ValueOf) -> Passage | None:
-    """`names` are those that the query names. None if the hit has nothing to show that no earlier passage has."""
+    """`names` are the names in the query. None if the hit has nothing to show, or would repeat an earlier passage."""
     hit = position - source.first_position
     if source.record.kind == "code":
         passage = definition_at(source, hit, names, value_of)
@@ -48,8 +46,8 @@ def _stretches_of(passage: Passage) -> list[Stretch]:
 
 
 def _quote_at(source: RecordText, hit: int) -> Passage:
-    """A hit in a quote is of a mail that the caller has no other copy of."""
-    blocks = paragraphs_of(source.text, *source.stretch_of(range(hit, hit + 1)))
+    """The quoted text of the hit's chunk. A quote is a hit only if the caller has no other copy of that mail."""
+    blocks = paragraphs_of(source.text, *source.stretch_of_chunk(hit))
     return Passage(source, blocks, source.chunks[hit].locator or "quoted", boilerplate_among(source.text, blocks))
 
 
@@ -59,7 +57,7 @@ def _own_words_at(source: RecordText, hit: int) -> Passage | None:
     place = own.index(hit)
     first = max(place - _REACH_IN_MESSAGE, 0)
     in_reach = own[first : place + _REACH_IN_MESSAGE + 1]
-    near = {number for number in in_reach if not source.is_taken(source.offsets[number], source.offsets[number + 1])}
+    near = {number for number in in_reach if not source.is_taken(*source.stretch_of_chunk(number))}
     if hit not in near:
         return None
     blocks: list[Block] = []
@@ -68,10 +66,12 @@ def _own_words_at(source: RecordText, hit: int) -> Passage | None:
         if is_near:
             _extend(blocks, paragraphs_of(source.text, *source.stretch_of(range(run[0], run[-1] + 1))))
     boilerplate = boilerplate_among(source.text, blocks, source.record.author)
-    return Passage(source, blocks, source.chunks[hit].locator, boilerplate, (own[0] not in near, own[-1] not in near))
+    is_cut = own[0] not in near, own[-1] not in near
+    return Passage(source, blocks, source.chunks[hit].locator, boilerplate, is_cut)
 
 
 def _extend(blocks: list[Block], more: list[Block]) -> None:
+    """Blocks refer to each other by number, so those that are appended are renumbered."""
     shift = len(blocks)
     for block in more:
         parent = None if block.parent is None else block.parent + shift

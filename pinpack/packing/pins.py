@@ -74,13 +74,14 @@ def _newest(
     standing: Sequence[Piece],
     hits: Sequence[Hit],
 ) -> Pins:
-    # A pack shows fewer pins than it has tokens, so this many leave more than `MOST_COUNTED_PINS` out.
+    # A pack shows fewer pins than it has tokens, and counts at most `MOST_COUNTED_PINS` others. More need not be read.
     records = list(islice(_unseen(ledger, request, earlier), MOST_COUNTED_PINS + budget.tokens))
     recalls_unsearched = request.about or asks_for_the_newest(request)
     room = room_beside_standing(standing, budget, earlier)
     if request.query.strip() or recalls_unsearched:
         room = room.share(_SHARE_OF_NEWEST)
-    pieces = list(map(request.labelled, _with_text(ledger, records, budget.tokens, room_for_one_pin(room))))
+    with_text = _with_text(ledger, records, budget.tokens, room_for_one_pin(room))
+    pieces = [request.labelled(piece) for piece in with_text]
     older = records[len(pieces) :]
 
     if not older:
@@ -88,7 +89,8 @@ def _newest(
         at_hand = earlier.leading | {record.seq for record in records} | {piece.record.seq for piece in standing}
         has_rivals = recalls_unsearched or any(hit.seq not in at_hand for hit in hits)
         whole = Pins(earlier, pieces[::-1])
-        if not pieces or (room if has_rivals else budget).holds(whole.bare_text):
+        limit = room if has_rivals else budget
+        if not pieces or limit.holds(whole.bare_text):
             return all_pins(whole.pieces, budget, earlier)
     pins = newest_pins(pieces, older, room, budget, earlier)
     if len(older) > MOST_COUNTED_PINS:
@@ -97,7 +99,7 @@ def _newest(
 
 
 def _with_text(ledger: ReadTransaction, records: Sequence[Record], tokens: int, pin_room: Budget) -> list[Piece]:
-    """The first of the records, up to where they take more than `tokens` even if each is cut."""
+    """Read the records' text page by page, until they take more than `tokens` even if each is abridged."""
     pieces: list[Piece] = []
     while tokens >= 0 and len(pieces) < len(records):
         page = records[len(pieces) : len(pieces) + _PAGE_PINS]

@@ -23,7 +23,7 @@ class RecordText:
     first_position: int
     chunks: Sequence[Chunk]
     taken: list[tuple[int, int]] = field(default_factory=list)
-    """The stretches of the text that passages have, so that no two overlap."""
+    """The stretches of the text that belong to a passage already. They keep two passages from overlapping."""
 
     def __post_init__(self) -> None:
         self.text = "".join(chunk.text for chunk in self.chunks)
@@ -37,6 +37,9 @@ class RecordText:
 
     def stretch_of(self, run: range) -> Stretch:
         return Stretch(self.offsets[run.start], self.offsets[run.stop])
+
+    def stretch_of_chunk(self, number: int) -> Stretch:
+        return Stretch(self.offsets[number], self.offsets[number + 1])
 
     def line_at(self, offset: int) -> int | None:
         number = self.chunk_at(offset)
@@ -60,6 +63,7 @@ class RecordText:
         whole = self.stretch_of(run)
         start, end = self.stretch_of(range(max(run.start, hit - reach), min(run.stop, hit + reach + 1)))
         limit = self.stretch_of(range(max(run.start, hit - 2 * reach - 4), min(run.stop, hit + 2 * reach + 5)))
+        # An odd number of fences before an offset means that the offset lies between two of them.
         if self.text.count(fence, whole.start, start) % 2:
             start = max(self.text.rfind(fence, whole.start, start), limit.start)
         if self.text.count(fence, whole.start, end) % 2:

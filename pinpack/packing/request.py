@@ -73,9 +73,10 @@ class PackRequest:
 
     def keywords(self) -> dict[str, Any]:
         """The request as JSON that `request_from` takes, for the audit log. Its conversation is resolved by then."""
+        size_name = "max_chars" if self.budget.size is len else "max_bytes"
         keywords = {
             "budget": self.budget.tokens,
-            "max_chars" if self.budget.size is len else "max_bytes": self.budget.max_size,
+            size_name: self.budget.max_size,
             "margin": self.margin,
             "query": self.query,
             "min_seq": self.min_seq,
@@ -107,7 +108,8 @@ def dated_in(timezone: str | None, piece: Piece) -> Piece:
     zone = zone_named(timezone)
     if zone is None or piece.record.utc_offset:
         return piece
-    return replace(piece, record=replace(piece.record, utc_offset=offset_in(zone, to_micros(piece.record.time))))
+    utc_offset = offset_in(zone, to_micros(piece.record.time))
+    return replace(piece, record=replace(piece.record, utc_offset=utc_offset))
 
 
 def request_from(

@@ -36,9 +36,8 @@ def section_at(source: RecordText, hit: int, names: Collection[str], value_of: V
     locator = source.chunks[hit].locator
     release = _named_release(locator, names)
     if release:
-        run = source.run_around(
-            hit, lambda other: other == release or other.startswith((f"{release} > ", f"{release}, "))
-        )
+        prefixes = f"{release} > ", f"{release}, "
+        run = source.run_around(hit, lambda other: other == release or other.startswith(prefixes))
         return _near(source, hit, run, LONGEST_REACH_CHUNKS, release)
 
     title = locator.partition(" > ")[0]
@@ -67,9 +66,9 @@ def _has_named_version(title: str, names: Collection[str]) -> bool:
 
 
 def _near(source: RecordText, hit: int, run: range, reach: int, locator: str) -> Passage | None:
-    """The paragraphs of a run that are in reach of the hit, and that no other passage has or parts from it."""
+    """The paragraphs of a run that are in reach of the hit. On each side they stop where another passage begins."""
     blocks = paragraphs_of(source.text, *source.window(run, hit, reach, _FENCE))
-    chunk = source.stretch_of(range(hit, hit + 1))
+    chunk = source.stretch_of_chunk(hit)
     is_free = [not source.is_taken(block.start, block.end) for block in blocks]
     in_chunk = (number for number, block in enumerate(blocks) if block.start < chunk.end and chunk.start < block.end)
     anchor = next((number for number in in_chunk if is_free[number]), None)
@@ -90,7 +89,7 @@ def _titled_part_at(
     source: RecordText, hit: int, run: range, names: Collection[str], value_of: ValueOf
 ) -> Passage | None:
     """In plain text such as a NEWS file, a release or a section runs from its title to the next."""
-    chunk = source.stretch_of(range(hit, hit + 1))
+    chunk = source.stretch_of_chunk(hit)
     parts = _titled_parts(source.text, source.window(run, hit, LONGEST_REACH_CHUNKS, _FENCE))
     parts = [part for part in parts if part.start < chunk.end and chunk.start < part.end]
     parts = [part for part in parts if not source.is_taken(part.start, part.end)]
@@ -102,9 +101,9 @@ def _titled_part_at(
         return _has_named_version(part.title, names), value_of(in_chunk), len(in_chunk)
 
     best = max(parts, key=value)
-    is_long = len(source.chunks_in(best.start, best.end)) > _LONGEST_SECTION_CHUNKS
-    if is_long and not _has_named_version(best.title, names):
-        return _near(source, hit, source.chunks_in(best.start, best.end), _REACH_IN_PROSE, best.title)
+    best_run = source.chunks_in(best.start, best.end)
+    if len(best_run) > _LONGEST_SECTION_CHUNKS and not _has_named_version(best.title, names):
+        return _near(source, hit, best_run, _REACH_IN_PROSE, best.title)
     return Passage(source, paragraphs_of(source.text, best.start, best.end), best.title)
 
 

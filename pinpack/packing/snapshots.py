@@ -10,9 +10,12 @@ def take_snapshot(state: State, replayed: Snapshot | None = None, min_seq: int |
     """The store as it is now, or the snapshot that is to be replayed. `min_seq` must not be ahead of it."""
     if replayed is None:
         now_micros = times.to_micros(times.now())
-        hashes = _store_hash(state), head_hash_of(state.id, state.head_written)
+        store_hash = _store_hash(state)
+        head_hash = head_hash_of(state.id, state.head_written)
         urgent_seq = state.urgent_seq if state.urgent_seq > state.covered_seq else 0
-        snapshot = Snapshot(state.head_seq, state.covered_seq, now_micros, state.rules_version, *hashes, urgent_seq)
+        snapshot = Snapshot(
+            state.head_seq, state.covered_seq, now_micros, state.rules_version, store_hash, head_hash, urgent_seq
+        )
     else:
         require_replayable(state, replayed)
         snapshot = replayed

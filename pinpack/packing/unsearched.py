@@ -54,13 +54,23 @@ def _piece_of(ledger: ReadTransaction, seq: int, file_name: str = "") -> Piece:
     link = (_UNCITED, file_name) if file_name else None
     # A file's record has the author of its last commit, who may have written none of these lines.
     names_author = record.kind != "code"
-    is_short = len(record.text) <= (LONGEST_UNIT_CHARS if record.kind == "decision" else _LONGEST_WHOLE_CHARS)
+    longest_chars = LONGEST_UNIT_CHARS if record.kind == "decision" else _LONGEST_WHOLE_CHARS
+    is_short = len(record.text) <= longest_chars
     found = None if is_short else ledger.chunk_range(seq, 0, LATEST if file_name else 1)
     if not found:
         return Piece(record, record.text, score=1.0, link=link, is_record=True, names_author=names_author)
-    chunks = found[1]
+    _, chunks = found
     position = next((position for position, chunk in enumerate(chunks) if file_name in chunk.text), 0)
     chunk = chunks[position]
     elided = position > 0, position < len(chunks) - 1
-    place = position, chunk.locator, chunk.line
-    return Piece(record, chunk.text, *place, score=1.0, elided=elided, link=link, names_author=names_author)
+    return Piece(
+        record,
+        chunk.text,
+        position,
+        chunk.locator,
+        chunk.line,
+        score=1.0,
+        elided=elided,
+        link=link,
+        names_author=names_author,
+    )
