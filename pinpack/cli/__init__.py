@@ -37,7 +37,7 @@ from pinpack.core.errors import PinpackError
 from pinpack.core.settings import adopt_project_store, refuse_empty_space
 
 _QUICK_VERBS = ("pack", "hook")
-# These read the file themselves, have no store, or find theirs in another way.
+# These verbs read pinpack.toml themselves, have no store, or find theirs in another way.
 _VERBS_WITH_OWN_STORE = ("init", "sync", "sources", "hook", "setup", "eval", "bench")
 _OBJECTS_PER_COLLECTION = 50_000
 _EXIT_INTERRUPTED = 130
@@ -48,14 +48,15 @@ def main() -> None:
     # Opening a store makes many objects that live on, and collecting after every 700 of them slows the start.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     verb = sys.argv[1] if len(sys.argv) > 1 else ""
-    import_module(f"pinpack.cli.{verb if verb in _QUICK_VERBS else 'verbs'}")
+    is_quick = verb in _QUICK_VERBS
+    import_module(f"pinpack.cli.{verb}" if is_quick else "pinpack.cli.verbs")
     gc.freeze()
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
         refuse_empty_space()
         if _takes_project_store(verb):
             adopt_project_store()
-        call = quick_call(verb, sys.argv[2:]) if verb in _QUICK_VERBS else None
+        call = quick_call(verb, sys.argv[2:]) if is_quick else None
         if call:
             call()
             sys.exit(0)

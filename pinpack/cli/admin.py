@@ -15,10 +15,10 @@ from pinpack.core.errors import InvalidInput, ModelError
 from pinpack.ledger.db.export_file import reading_export
 from pinpack.store.rules_file import read_rules
 
-log = logging.getLogger("pinpack")
-
 if TYPE_CHECKING:
     from pinpack.maintenance.doctor import Checkup
+
+log = logging.getLogger("pinpack")
 
 
 @app.command()

@@ -32,7 +32,7 @@ _OPERATIONS_PER_ATTACK = 200
 _OPERATIONS_PER_SUSPENSION = 500
 _OPERATIONS_PER_CUT = 2000
 _USUAL_BUDGET = 2000
-_HISTORY_QUESTIONS = 50
+_HISTORY_QUESTIONS = 50  # The default of `history_sets`, whose module is imported only when a verb needs it.
 _TUNING_MEASURES = ("recall", "answered", "lines", "definition", "focus", "empty")
 _EXIT_BY_SIGNAL = 128  # A shell adds the signal's number to this.
 
@@ -43,6 +43,8 @@ CacheOption = Annotated[
 OwnStoreOption = Annotated[
     str, Option("--store", envvar="PINPACK_STORE", metavar="DIR", help="The store that your own questions are about.")
 ]
+OutOption = Annotated[Path | None, Option(metavar="DIR", help="Write JSON, tables, TREC files and a plot here.")]
+EmbedderOption = Annotated[str | None, Option(metavar="NAME", help="The embedding model.")]
 QuestionsOption = Annotated[
     int, Option("--questions", metavar="N", help="How many of a repository's commits to ask about.")
 ]
@@ -75,13 +77,13 @@ def run(
         list[str] | None,
         Option("--system", metavar="NAME,...", help="Of pinpack, recent, bm25, dense and hybrid. By default all."),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write JSON, tables, TREC files and a plot here.")] = None,
+    out: OutOption = None,
     by_kind: Annotated[bool, Option("--by-kind", help="Print every figure by question kind too.")] = False,
     off_topic: Annotated[
         Path | None, Option(metavar="PATH", help="Also ask this set's queries, and measure how empty the packs stay.")
     ] = None,
     sample: Annotated[int | None, Option(min=1, metavar="N", help="Ask only N questions of each set.")] = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="The embedding model.")] = None,
+    model: EmbedderOption = None,
     reranker: RerankerOption = None,
     cache: CacheOption = None,
     store: OwnStoreOption = DEFAULT_STORE,
@@ -99,7 +101,7 @@ def run(
     from pinpack.evals.stores import Setup
 
     require_caller(caller, groups)
-    sizes = [_budget(text) for text in names(budgets) or ()] or BUDGETS
+    sizes = _budgets(budgets) or BUDGETS
     sets = load_sets(*paths)
     if sample:
         sets = [question_set.sample(sample) for question_set in sets]
@@ -138,8 +140,8 @@ def history(
     systems: Annotated[
         list[str] | None, Option("--system", metavar="NAME,...", help="As for `run`. By default only pinpack.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write JSON, tables, TREC files and a plot here.")] = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="The embedding model.")] = None,
+    out: OutOption = None,
+    model: EmbedderOption = None,
     reranker: RerankerOption = None,
     cache: CacheOption = None,
     as_json: JsonOption = False,
@@ -156,7 +158,7 @@ def history(
     from pinpack.evals.stores import Setup
     from pinpack.evals.systems import PINPACK
 
-    sizes = [_budget(text) for text in names(budgets) or ()] or [_USUAL_BUDGET]
+    sizes = _budgets(budgets) or [_USUAL_BUDGET]
     sets = history_sets(*repositories, questions=questions)
     if out:
         prepare(out)
@@ -167,14 +169,18 @@ def history(
     say_result(results, results_text(results), as_json=as_json)
 
 
-def _count(text: str, meaning: str, unit: str, example: str) -> int:
-    if not text.isdecimal() or text.startswith("0"):
-        raise InvalidInput(f"{text!r} is not a {meaning}. Give numbers of {unit} like this: {example}.")
-    return int(text)
+def _counts(values: list[str] | None, meaning: str, unit: str, example: str) -> list[int]:
+    """The positive numbers of an option that may be repeated, or hold several with commas."""
+    counts = []
+    for text in names(values) or ():
+        if not text.isdecimal() or text.startswith("0"):
+            raise InvalidInput(f"{text!r} is not a {meaning}. Give numbers of {unit} like this: {example}.")
+        counts.append(int(text))
+    return counts
 
 
-def _budget(text: str) -> int:
-    return _count(text, "budget", "tokens", "--budget 1000,2000")
+def _budgets(values: list[str] | None) -> list[int]:
+    return _counts(values, "budget", "tokens", "--budget 1000,2000")
 
 
 @eval_app.command()
@@ -227,13 +233,13 @@ def tune(
     from pinpack.evals.stores import Setup
     from pinpack.evals.tuning.ablation import Tuning
 
-    sizes = [_budget(text) for text in names(budgets) or ()] or [_USUAL_BUDGET]
-    counts = dict(map(_share, names(shares) or ()))
+    sizes = _budgets(budgets) or [_USUAL_BUDGET]
+    shares_by_set = dict(map(_share, names(shares) or ()))
     setup = Setup(cache=cache or default_cache(), store=store, progress=progress_bar)
     logs = [path for path in paths if is_repository(path) and not holds_sets(path)]
     sets = load_sets(*(path for path in paths if path not in logs))
     sets += history_sets(*logs, *(repositories or ()), questions=questions)
-    tuning = Tuning(sets, counts, setup, sizes)
+    tuning = Tuning(sets, shares_by_set, setup, sizes)
     say_json(tuning.fitted())
     trials = (tuning.validation() if validate else {}) | (tuning.ablation() if ablate else {})
     shown = ["recall@10", "ndcg@10", "file@5"]
@@ -372,7 +378,7 @@ def handoff(
     from pinpack.evals.handoff.report import report_text
     from pinpack.evals.handoff.run import LENGTHS, evaluate
 
-    lengths = [_count(text, "length", "writes", "--writes 10,100") for text in names(writes) or ()]
+    lengths = _counts(writes, "length", "writes", "--writes 10,100")
     with progress_bar("Writes") as progress:
         report = evaluate(lengths or LENGTHS, teams, seed, progress)
     say_result(report, report_text(report), as_json=as_json)
@@ -412,7 +418,7 @@ def bench(
     results = run_benchmarks(
         sets_path,
         only=names(only) or (),
-        sizes=[_count(text, "size", "chunks", "--chunks 20000,100000") for text in names(chunks) or ()],
+        sizes=_counts(chunks, "size", "chunks", "--chunks 20000,100000"),
         queries=queries,
         cache=cache or default_cache(),
         progress=progress_bar,

@@ -84,7 +84,9 @@ def hook(
 
 
 def state_folder(given: Path | None) -> Path:
-    return (given or Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "pinpack")).expanduser()
+    state_home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    folder = given or Path(state_home, "pinpack")
+    return folder.expanduser()
 
 
 def _give_up(seconds: float) -> None:

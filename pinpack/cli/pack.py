@@ -57,8 +57,8 @@ TimezoneOption = Annotated[
     str | None, Option(metavar="ZONE", help="When days begin: a name such as Europe/Berlin, or -07:00. By default UTC.")
 ]
 ExplainOption = Annotated[bool, Option("--explain", help="Say how each candidate scored, and what became of it.")]
-_EXPLAINED_MISSES = 10
 
+_EXPLAINED_MISSES = 10
 _LEAST_SHOWN_CONTRIBUTION = 0.1
 
 
@@ -159,7 +159,9 @@ def pack(
             margin=margin,
             max_bytes=max_bytes,
         )
-        # What is printed must fit. A conversation moves on with its first pack, so that one must not be refused later.
+        # Control characters are printed as pictures, which can take more tokens. If they do, the pack is made again
+        # and counted as it is printed. A conversation advances with the first pack, so the second must not be the one
+        # that fails on its budget: there, the first is counted as printed.
         has_one_try = conversation and overflow == "error" and not as_json
         result = make(tokenizer=_printed_tokens) if has_one_try else make()
         if not as_json and _printed_tokens(result.text) > result.tokens:

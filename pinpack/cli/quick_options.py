@@ -1,6 +1,7 @@
-"""Reading a verb's options without Typer's own conversion, which takes longer to load than a guest's pack does.
+"""Reading a verb's options without Typer's own conversion.
 
-Only the usual cases are read here. Help, mistakes and all else are left to Typer.
+Loading that conversion takes longer than getting a pack from the process that holds the index. Only the usual cases
+are read here. Help, mistakes and all else are left to Typer.
 """
 
 import inspect
@@ -20,8 +21,9 @@ log = logging.getLogger("pinpack")
 
 
 def quick_call(verb: str, arguments: list[str]) -> Callable[[], object] | None:
-    """The verb's function with its options, or None."""
-    [function] = [each.callback for each in app.registered_commands if getattr(each.callback, "__name__", "") == verb]
+    """The verb's function with its options, or None if Typer has to read them."""
+    callbacks = [command.callback for command in app.registered_commands]
+    [function] = [callback for callback in callbacks if getattr(callback, "__name__", "") == verb]
     assert function is not None
     command = typer.main.get_command(app).commands[verb]  # type: ignore[attr-defined]
     parameters = inspect.signature(function).parameters

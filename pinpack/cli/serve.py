@@ -82,7 +82,8 @@ def serve(
     configuration = read_configuration(config) if sync else None
     if configuration:
         origin = context.get_parameter_source("store")
-        store = configuration.store if origin is None or origin.name == "DEFAULT" else store
+        if origin is None or origin.name == "DEFAULT":
+            store = configuration.store
         model = model or configuration.model
     with (
         opened(store, space=None, create=True, model=model, reranker=reranker) as handle,

@@ -56,7 +56,7 @@ def setup(
         return
     if not undo and "://" not in location:
         with opened(location, space=space, create=True):
-            pass  # The hook makes no store.
+            pass  # Opening creates the store, which the hook never does.
     editor.apply(changes, is_undo=undo)
     if undo:
         say("Undone. The store was kept." if changes else f"Pinpack is not set up for {tool} in {project}.")

@@ -26,10 +26,11 @@ def create_space(name: NameArgument, store: StoreOption = DEFAULT_STORE, as_json
 def list_spaces(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
     """List the spaces other than the default one."""
     with opened(store, space=None) as handle:
-        spaces = page = handle.list_spaces()
+        spaces = []
+        page = handle.list_spaces()
         while page:
+            spaces += page
             page = handle.list_spaces(after=page[-1].name)
-            spaces = spaces + page
     lines = [f"{space.created.date()}  {space.name}" for space in spaces]
     say_result(spaces, "\n".join(lines) or "There is only the default space.", as_json=as_json)
 
