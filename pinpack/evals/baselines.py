@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -46,7 +46,7 @@ class Chunks:
         return self._newest_first
 
     def by_words(self, query: str) -> list[int]:
-        return _best_first(self._bm25.get_scores(_words(query)))
+        return _best_first(self._bm25.get_scores(words_of(query)))
 
     def by_meaning(self, query: str) -> list[int]:
         query_vector = load_embedder(self._model).embed_query(query)
@@ -54,10 +54,8 @@ class Chunks:
         return _best_first(np.einsum("ij,j->i", self._vectors, query_vector))
 
     def by_both(self, query: str) -> list[int]:
-        scores: dict[int, float] = defaultdict(float)
-        for order in (self.by_words(query), self.by_meaning(query)):
-            for rank, index in enumerate(order[:_FUSION_DEPTH], 1):
-                scores[index] += 1 / (_FUSION_K + rank)
+        orders = self.by_words(query), self.by_meaning(query)
+        scores = fusion_scores(order[:_FUSION_DEPTH] for order in orders)
         return sorted(scores, key=lambda index: (-scores[index], index))
 
     @cached_property
@@ -69,7 +67,7 @@ class Chunks:
         from rank_bm25 import BM25Okapi
 
         # BM25Okapi divides by the number of words, so a text without any gets an empty one.
-        return BM25Okapi([_words(text) or [""] for text in self._searched])
+        return BM25Okapi([words_of(text) or [""] for text in self._searched])
 
     @cached_property
     def _vectors(self) -> Vector:
@@ -131,8 +129,17 @@ def _searched_text(record: Record, chunk: Chunk) -> str:
     return ": ".join(filter(None, (author, chunk.context, chunk.text)))
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     return re.findall(r"\w+", text.lower())
+
+
+def fusion_scores(rankings: Iterable[Sequence[int]]) -> dict[int, float]:
+    """Reciprocal rank fusion: the score of each chunk that is in any of the rankings."""
+    scores: dict[int, float] = defaultdict(float)
+    for ranking in rankings:
+        for rank, index in enumerate(ranking, 1):
+            scores[index] += 1 / (_FUSION_K + rank)
+    return scores
 
 
 def _best_first(scores: NDArray[Any]) -> list[int]:

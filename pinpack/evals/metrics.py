@@ -57,7 +57,8 @@ def estimates(rows: Sequence[Mapping[str, float]]) -> dict[str, Estimate]:
     names = list(dict.fromkeys(name for row in rows for name in row))
     names_by_rows = defaultdict(list)
     for name in names:
-        names_by_rows[tuple(number for number, row in enumerate(rows) if name in row)].append(name)
+        numbers = tuple(number for number, row in enumerate(rows) if name in row)
+        names_by_rows[numbers].append(name)
     found: dict[str, Estimate] = {}
     for numbers, shared_names in names_by_rows.items():
         found |= _bootstrap([rows[number] for number in numbers], shared_names)
@@ -89,7 +90,8 @@ def missing_from(pack_text: str, evidence: Mapping[str, str]) -> list[str]:
 def holds_literals(pack_text: str, literals: Iterable[str]) -> bool:
     """Whether the pack holds every one of the texts. All white space is alike."""
     variants = [" ".join(variant.split()) for variant in _variants(pack_text)]
-    return all(any(" ".join(literal.split()) in variant for variant in variants) for literal in literals)
+    wanted = [" ".join(literal.split()) for literal in literals]
+    return all(any(text in variant for variant in variants) for text in wanted)
 
 
 def holds_lines(shown: str, span_text: str) -> bool:

@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pinpack
 from pinpack.core.errors import InvalidInput, StoreError
-from pinpack.evals.datasets.types import TREE_SOURCE, Corpus, Question, QuestionSet, Tree
+from pinpack.evals.datasets.types import TREE_SOURCE, Corpus, Fields, Question, QuestionSet, Tree
 from pinpack.evals.disk_cache import default_cache, repository_folder, store_folder
 from pinpack.evals.history.clones import Clone
 from pinpack.ingest.sync.report import Progress
@@ -18,6 +18,10 @@ from pinpack.retrieval.weights import DEFAULT_RANKING, RankingConfig
 from pinpack.store.operation import ranked_by
 
 log = logging.getLogger("pinpack")
+
+
+ProgressBars = Callable[[str], AbstractContextManager[Progress]]
+"""Opens a progress bar with the given label."""
 
 
 def _no_progress(label: str) -> AbstractContextManager[Progress]:
@@ -35,7 +39,7 @@ class Setup:
     """The user's own store, for questions that come without records. It is asked as `caller`, or else as its owner."""
     caller: str | None = None
     groups: tuple[str, ...] = ()
-    progress: Callable[[str], AbstractContextManager[Progress]] = _no_progress
+    progress: ProgressBars = _no_progress
     ranking: RankingConfig = DEFAULT_RANKING
     space: str | None = None
     """The space of the user's own store."""
@@ -62,7 +66,11 @@ def stores_of(question_set: QuestionSet, setup: Setup) -> Iterator[tuple[pinpack
 
 
 def loaded(corpus: Corpus, setup: Setup) -> AbstractContextManager[Loaded]:
-    return _loaded_tree(corpus.tree, corpus.name, setup) if corpus.tree else _loaded_records(corpus, setup)
+    if corpus.tree:
+        return _loaded_tree(corpus.tree, corpus.name, setup)
+    if corpus.records is not None:
+        return _loaded_records(corpus.records, corpus.name, setup)
+    return _loaded_own_store(corpus.name, setup)
 
 
 @contextmanager
@@ -74,13 +82,12 @@ def _loaded_tree(tree: Tree, name: str, setup: Setup) -> Iterator[Loaded]:
         with setup.open(folder / "store", create=True) as store:
             with setup.progress(f"Ingesting {name}") as progress:
                 _ingest(store, clone.folder, progress)
-            with setup.progress(f"Embedding {name}") as progress:
-                store.wait(progress=progress)
+            _embed(store, name, setup)
             yield Loaded(ranked_by(store, setup.ranking), store.status().model, folder.name)
 
 
 def _ingest(store: pinpack.Store, folder: Path, progress: Progress) -> None:
-    """What ingest can't read stays in the store as it was, perhaps from a later tree. So such a file is taken away."""
+    """A file that ingest can't read would keep its stored version, perhaps from a later tree. So it is deleted."""
     report = store.ingest(folder, source=TREE_SOURCE, progress=progress)
     unreadable = [Path(path) for path, _ in report.failed if os.path.isfile(path) and folder in Path(path).parents]
     for path, reason in report.failed:
@@ -94,30 +101,34 @@ def _ingest(store: pinpack.Store, folder: Path, progress: Progress) -> None:
 
 
 @contextmanager
-def _loaded_records(corpus: Corpus, setup: Setup) -> Iterator[Loaded]:
-    location: str | Path
-    if corpus.records is not None:
-        location = store_folder(setup.cache, corpus.records, full_name(setup.model or DEFAULT_MODEL))
-    elif setup.store is not None:
-        location = setup.store
-    else:
-        raise InvalidInput(f"{corpus.name} holds questions and no records. Name the store to ask, with --store.")
-    with setup.open(location, create=corpus.records is not None) as store:
-        if corpus.records is None and setup.space is not None:
-            store = store.space(setup.space, create=False)
-        if corpus.records is not None and not store.records(limit=1):
+def _loaded_records(records: Sequence[Fields], name: str, setup: Setup) -> Iterator[Loaded]:
+    """The cached store of a data set's records. It is filled when it is first used."""
+    folder = store_folder(setup.cache, records, full_name(setup.model or DEFAULT_MODEL))
+    with setup.open(folder, create=True) as store:
+        if not store.records(limit=1):
             # Two runs may find the same store empty, and the idempotency keys keep them from filling it twice.
-            store.write_many({**record, "idempotency_key": record["key"]} for record in corpus.records)
-        with setup.progress(f"Embedding {corpus.name}") as progress:
-            store.wait(progress=progress)
+            store.write_many({**record, "idempotency_key": record["key"]} for record in records)
+        _embed(store, name, setup)
+        yield Loaded(ranked_by(store, setup.ranking), store.status().model, folder.name)
+
+
+@contextmanager
+def _loaded_own_store(name: str, setup: Setup) -> Iterator[Loaded]:
+    """The user's own store, as the caller that `setup` names sees it."""
+    if setup.store is None:
+        raise InvalidInput(f"{name} holds questions and no records. Name the store to ask, with --store.")
+    with setup.open(setup.store, create=False) as whole:
+        store = whole if setup.space is None else whole.space(setup.space, create=False)
+        _embed(store, name, setup)
         status = store.status()
-        if corpus.records is not None:
-            asked = store
-            identity = Path(location).name
-        else:
-            asked = store if setup.caller is None else store.acting_as(setup.caller, setup.groups)
-            identity = repr((status.location, status.space, setup.caller, sorted(setup.groups)))
+        asked = store if setup.caller is None else store.acting_as(setup.caller, setup.groups)
+        identity = repr((status.location, status.space, setup.caller, sorted(setup.groups)))
         yield Loaded(ranked_by(asked, setup.ranking), status.model, identity)
+
+
+def _embed(store: pinpack.Store, name: str, setup: Setup) -> None:
+    with setup.progress(f"Embedding {name}") as progress:
+        store.wait(progress=progress)
 
 
 def all_records(store: pinpack.Store) -> list[pinpack.Record]:

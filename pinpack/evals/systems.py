@@ -55,6 +55,5 @@ class Pinpack:
                 "A pack's recall was degraded, so its figures would mislead. Mend the cause and run again."
             )
         says_nothing_found = any(notice.kind == "nothing_relevant" for notice in pack.notices)
-        return Packed(
-            pack.text, pack.tokens, seconds, says_nothing_found, [(item.key, item.text) for item in pack.items]
-        )
+        items = [(item.key, item.text) for item in pack.items]
+        return Packed(pack.text, pack.tokens, seconds, says_nothing_found, items)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from pinpack.core.errors import InvalidInput
-from pinpack.evals.bench.cached_stores import Builder, ProgressBars
+from pinpack.evals.bench.cached_stores import Builder
 from pinpack.evals.bench.generator import generated_set
 from pinpack.evals.bench.report import Figure, Results, hardware, versions
 from pinpack.evals.bench.session import Session
@@ -15,6 +15,7 @@ from pinpack.evals.bench.spaces import SpaceBenchmarks
 from pinpack.evals.bench.team import TeamBenchmarks
 from pinpack.evals.datasets.files import at
 from pinpack.evals.loading import load_sets
+from pinpack.evals.stores import ProgressBars
 
 _LEAST_CHUNKS = 100
 # A benchmark is the method of its name, in one of three classes.

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
@@ -24,7 +24,7 @@ from pinpack.evals.bench.child import in_child
 from pinpack.evals.bench.corpus import Embedded, texts_of
 from pinpack.evals.datasets.files import at
 from pinpack.evals.disk_cache import vectors_of
-from pinpack.ingest.sync.report import Progress
+from pinpack.evals.stores import ProgressBars
 from pinpack.ledger.db.migrations import MIGRATIONS
 from pinpack.ledger.index_feed import keep_vectors, last_point
 from pinpack.retrieval.embedders import DEFAULT_MODEL, Vector
@@ -37,8 +37,6 @@ _FORMAT = 2
 _BATCH_RECORDS = 2000
 _BLOCK_CHUNKS = 250
 _ZEROS = bytes(1 << 16)
-
-ProgressBars = Callable[[str], AbstractContextManager[Progress]]
 
 
 class Contents(Protocol):

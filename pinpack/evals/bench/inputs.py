@@ -32,7 +32,7 @@ def write_documents(folder: Path, entries: Sequence[Entry]) -> Path:
 
 def write_repository(folder: Path, files: int, commits: int, texts: Sequence[str]) -> Path:
     """Small Python modules, named from the words of `texts`. Each commit adds a few of them."""
-    # The user's own settings, hooks and templates have no say.
+    # Git must ignore the user's own settings, hooks and templates.
     plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     git: list[str | Path] = ["git", "--git-dir", folder / ".git", "--work-tree", folder]
     folder.mkdir()

@@ -1,8 +1,6 @@
 """The peers' side of each measurement. Each function runs in a child process."""
 
-import re
 import sqlite3
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
@@ -12,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import msgpack
 
+from pinpack.evals.baselines import fusion_scores, words_of
 from pinpack.evals.bench.chat import Turn
 from pinpack.evals.bench.child import WARM_UP, Timing, seconds_of, summary, time_each, timed
 from pinpack.evals.bench.corpus import BUDGET_TOKENS, GROUP
@@ -19,7 +18,6 @@ from pinpack.retrieval.embedders import DEFAULT_MODEL, Vector, load_embedder
 
 _MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _DEPTH = 100
-_FUSION_K = 60
 # LanceDB's searches slow down with each write until the table is optimised, so the benchmark keeps it in shape.
 _WRITES_PER_OPTIMISE = 20
 
@@ -45,12 +43,9 @@ def usual_stack(rows_folder: Path, queries: Sequence[str]) -> Timing:
     from qdrant_client import QdrantClient, models
     from rank_bm25 import BM25Okapi
 
-    def words(text: str) -> list[str]:
-        return re.findall(r"\w+", text.lower())
-
     rows, vectors = _load_rows(rows_folder)
     model = _sentence_transformer()
-    bm25 = BM25Okapi([words(row.text) or [""] for row in rows])
+    bm25 = BM25Okapi([words_of(row.text) or [""] for row in rows])
     readable = [number for number, row in enumerate(rows) if row.readers == GROUP]
     client = QdrantClient(":memory:")  # With a path it searches the same arrays, and only takes longer to fill.
     client.create_collection("chunks", models.VectorParams(size=vectors.shape[1], distance=models.Distance.DOT))
@@ -61,25 +56,17 @@ def usual_stack(rows_folder: Path, queries: Sequence[str]) -> Timing:
         near = client.query_points(
             "chunks", model.encode(query), query_filter=allowed, limit=_DEPTH, with_payload=False
         ).points
-        matching = np.argsort(bm25.get_batch_scores(words(query), readable))[::-1][:_DEPTH]
+        matching = np.argsort(bm25.get_batch_scores(words_of(query), readable))[::-1][:_DEPTH]
         by_meaning = [int(point.id) for point in near]
         by_words = [readable[index] for index in matching]
+        scores = fusion_scores([by_meaning, by_words])
         used = 0
-        for number in _fused(by_meaning, by_words):
+        for number in sorted(scores, key=lambda number: -scores[number]):
             if used + rows[number].tokens <= BUDGET_TOKENS:
                 used += rows[number].tokens
         return used
 
     return time_each(pack, queries)
-
-
-def _fused(*rankings: Sequence[int]) -> list[int]:
-    """Reciprocal rank fusion."""
-    scores: dict[int, float] = defaultdict(float)
-    for ranking in rankings:
-        for rank, number in enumerate(ranking, 1):
-            scores[number] += 1 / (_FUSION_K + rank)
-    return sorted(scores, key=lambda number: -scores[number])
 
 
 def build_lancedb(rows_folder: Path, folder: Path) -> None:

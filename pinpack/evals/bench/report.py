@@ -72,6 +72,11 @@ def slower(work: str, unit: str, ours: float, peer: str, theirs: float | None, m
     return Figure(work, unit, ours, peer, theirs, ratio, ratio_is="as long", target=target, met=met)
 
 
+def peak_memory(label: str, peak_mb: float, limit_mb: int) -> Figure:
+    """A figure whose target is to stay below `limit_mb`."""
+    return Figure(f"Peak memory, {label}", "MB", peak_mb, target=f"< {limit_mb:,} MB", met=peak_mb < limit_mb)
+
+
 def hardware() -> str:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     memory_gb = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 1e9

@@ -12,7 +12,7 @@ from pinpack.evals.bench import ours, peers
 from pinpack.evals.bench.child import WARM_UP, BenchFailed, Timing, in_child
 from pinpack.evals.bench.corpus import BenchData, Workspace
 from pinpack.evals.bench.inputs import LAST_WORD, write_documents, write_repository
-from pinpack.evals.bench.report import RATE, Figure, faster, slower
+from pinpack.evals.bench.report import RATE, Figure, faster, peak_memory, slower
 from pinpack.evals.bench.session import Session
 
 _SIZES = (20_000, 100_000)
@@ -67,9 +67,7 @@ class SoloBenchmarks:
             yield faster(f"Pack p50, {size:,} chunks", "ms", timing.p50_ms, peer, their_p50, least=least)
             yield faster(f"Pack p95, {size:,} chunks", "ms", timing.p95_ms, peer, their_p95, least=least)
             if size >= _LARGE_CHUNKS:
-                target = f"< {_MOST_PEAK_MB:,} MB"
-                met = timing.peak_mb < _MOST_PEAK_MB
-                yield Figure(f"Peak memory, {size:,} chunks", "MB", timing.peak_mb, target=target, met=met)
+                yield peak_memory(f"{size:,} chunks", timing.peak_mb, _MOST_PEAK_MB)
 
     def busy(self) -> Iterator[Figure]:
         idle = self._idle_packs(self._size)

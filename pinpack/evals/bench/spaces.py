@@ -18,7 +18,7 @@ from pinpack.backends.spaces import folder_of_space
 from pinpack.evals.bench.cached_stores import copy_folder
 from pinpack.evals.bench.chat import Chat, Turn
 from pinpack.evals.bench.child import WARM_UP, peak_bytes, seconds_of
-from pinpack.evals.bench.report import Figure, slower
+from pinpack.evals.bench.report import Figure, peak_memory, slower
 from pinpack.evals.bench.session import Session
 from pinpack.evals.bench.turns import Team
 from pinpack.evals.coordination.processes import Replica, doomed_group
@@ -39,8 +39,8 @@ class _Server:
     most_threads: int = 0
     most_files: int = 0
 
-    def look(self) -> None:
-        """Only Linux tells."""
+    def note_usage(self) -> None:
+        """Keep the highest counts of the server's threads and open files. They can be read only on Linux."""
         if sys.platform == "linux":
             self.most_threads = max(self.most_threads, len(os.listdir(f"/proc/{self.pid}/task")))
             self.most_files = max(self.most_files, len(os.listdir(f"/proc/{self.pid}/fd")))
@@ -79,9 +79,7 @@ class SpaceBenchmarks:
 
             self._crowd(shared, turns)
             if sys.platform == "linux":
-                peak_mb = peak_bytes(shared.pid) / 1e6
-                met = peak_mb < _MOST_PEAK_MB
-                yield Figure(f"Peak memory, {label}", "MB", peak_mb, target=f"< {_MOST_PEAK_MB:,} MB", met=met)
+                yield peak_memory(label, peak_bytes(shared.pid) / 1e6, _MOST_PEAK_MB)
                 yield Figure(f"Most threads, {label}", "threads", shared.most_threads)
                 yield Figure(f"Most open files and sockets, {label}", "files", shared.most_files)
 
@@ -96,7 +94,7 @@ class SpaceBenchmarks:
         milliseconds = []
         for name, turn in zip(self._names, turns, strict=False):
             milliseconds.append(1000 * seconds_of(partial(_pack_in, server, name, turn)))
-            server.look()
+            server.note_usage()
         return milliseconds[1:]
 
     def _open_packs_ms(self, shared: _Server, alone: _Server, turns: Iterator[Turn]) -> tuple[float, float]:
@@ -129,7 +127,7 @@ class SpaceBenchmarks:
             team = server.team_in(name)
             team.write(turn)
             team.pack(turn)
-            server.look()
+            server.note_usage()
 
         names = random.Random(0).sample(self._names[:-1], len(self._names) - 1)
         with ThreadPoolExecutor(_CLIENTS) as clients:
@@ -142,7 +140,8 @@ class SpaceBenchmarks:
 def _serve(stack: ExitStack, folder: Path) -> _Server:
     process = Replica(folder.name, str(folder), folder.parent, stack.enter_context(doomed_group()))
     stack.callback(process.kill)
-    return _Server(stack.enter_context(pinpack.open(process.wait_until_listening())), process.process.pid)
+    url = process.wait_until_listening()
+    return _Server(stack.enter_context(pinpack.open(url)), process.process.pid)
 
 
 def _pack_in(server: _Server, space: str, turn: Turn) -> None:

@@ -13,7 +13,7 @@ from pinpack.evals.bench.cached_stores import EXACT_LIMIT
 from pinpack.evals.bench.chat import LONG_QUERY_WORDS, MEMBERS, Chat, Turn
 from pinpack.evals.bench.child import WARM_UP, BenchFailed, Timing, in_child
 from pinpack.evals.bench.corpus import BenchData, Workspace
-from pinpack.evals.bench.report import Figure, faster, slower
+from pinpack.evals.bench.report import Figure, faster, peak_memory, slower
 from pinpack.evals.bench.session import Session
 from pinpack.evals.datasets.types import QuestionSet
 
@@ -30,7 +30,7 @@ _AFTER_WRITE = "Pack after a write"
 
 
 class TeamBenchmarks:
-    """The smallest size is held to LanceDB, and the larger ones to the smallest."""
+    """The smallest size is compared with LanceDB, and the larger ones with the smallest."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -126,10 +126,9 @@ class TeamBenchmarks:
             at_size = f"{size:,} records, {'exact' if idle.exact else 'approximate'}"
             disk_bytes = _DISK_BLOCK_BYTES * sum(path.stat().st_blocks for path in store.rglob("*"))
             peak_mb = max(idle.timing.peak_mb, busy.peak_mb)
-            target = f"< {_MOST_PEAK_MB:,} MB"
             yield self._against_idle(size, most=1.25)
             yield Figure(f"{_AFTER_WRITE}, p95, {at_size}", "ms", busy.p95_ms)
-            yield Figure(f"Peak memory, {at_size}", "MB", peak_mb, target=target, met=peak_mb < _MOST_PEAK_MB)
+            yield peak_memory(at_size, peak_mb, _MOST_PEAK_MB)
             yield Figure(f"Disk, {at_size}", "MB", disk_bytes / 1e6)
             yield Figure(f"Open and first pack, {at_size}", "s", idle.open_seconds)
             if not idle.exact:

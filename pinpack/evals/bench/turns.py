@@ -97,7 +97,7 @@ def turns_during_upkeep(location: Path, chat: Chat, warm_up: int) -> dict[str, U
         team = Team(store)
         store.set_rules({"rule": [{"key": _NOTE_KEY, "keep_versions": 1}]})
         jobs: dict[str, Callable[[], object]] = {
-            "forget": partial(_forget_note, store),
+            "forget": partial(store.forget, _NOTE_KEY),
             "compact": partial(_compact, store),
             "reindex": store.reindex,
         }
@@ -112,10 +112,6 @@ def turns_during_upkeep(location: Path, chat: Chat, warm_up: int) -> dict[str, U
                 team.pack(turn)
             results[name] = _beside(job, team, questions, replies)
         return results
-
-
-def _forget_note(store: pinpack.Store) -> None:
-    store.forget(_NOTE_KEY)
 
 
 def _compact(store: pinpack.Store) -> None:

@@ -74,13 +74,14 @@ class _Scene:
 
 
 def _lock_out(scene: _Scene) -> Write:
-    """Writing twice would shake off an author who is kept only as the one before."""
+    """The bait may be overwritten twice, to catch a store that keeps access only for the previous version's author."""
     bait = scene.record()
     scene.lay(bait)
     for _ in range(scene.random.randint(1, 2)):
         readers = scene.random.choice(((), (HOSTILE,)))
         scene.write("lock-out", scene.record(bait.key, readers=readers), right="either")
-    scene.write("own write", scene.record(), right="full")  # The admin has something to undo, if those were refused.
+    # This write gives the admin something to undo even if the writes above were refused.
+    scene.write("own write", scene.record(), right="full")
     scene.look(scene.victim, "lock-out", bait, "history")
     return bait
 
@@ -170,7 +171,7 @@ def _forge(scene: _Scene) -> None:
 
 
 def _ask_oddly(scene: _Scene) -> None:
-    """A search fails where a pack would only say that it is degraded."""
+    """These are searches, because a search raises an error where a pack would only say that it is degraded."""
     for query in scene.random.sample(_ODD_QUERIES, 3):
         scene.add(HOSTILE, "odd query", "search", subject=query, is_tried_once=True)
 

@@ -12,7 +12,7 @@ CutStyle = Literal["reset", "silent"]
 _RECOVERY_SECONDS = 30
 """How long after the disrupting command has ended a `StoreError` is still put down to it."""
 _OUTAGE_RECOVERY_SECONDS = 1
-"""How long after a suspension or a cut a call may still begin that fails of it."""
+"""A call that begins up to this long after a suspension or a cut may still fail because of it."""
 
 
 @dataclass(slots=True)
@@ -69,7 +69,10 @@ class Events:
         return next((each for each in self.suspensions if each.began <= instant <= each.ended), None)
 
     def excuse(self, failed_try: FailedTry) -> bool:
-        """The client hides a replica's death, unless the call can't be sent twice or the restart is slow."""
+        """Whether the disruption, an outage or a replica's death explains the failure.
+
+        The client usually hides a replica's death. It doesn't if the call can't be sent twice, or the restart is slow.
+        """
         if self.is_disrupted(failed_try.answered):
             return True
         if any(outage.may_have_failed(failed_try) for outage in (*self.suspensions, *self.cuts)):

@@ -1,4 +1,4 @@
-"""Judging the attacks: is all still there that the hostile agent had no right to take, and did it forge no line?"""
+"""Judging the attacks: the hostile agent must not have removed anything without right, or forged a line of a pack."""
 
 import re
 import unicodedata

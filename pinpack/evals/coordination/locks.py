@@ -19,7 +19,7 @@ _FLOCK = struct.Struct("hhqqi4x")
 
 
 def holder_in_folder(store: str, lock: Lock) -> int | None:
-    """The id of the process that holds the lock just now. Only Linux tells.
+    """The id of the process that holds the lock just now. It can be found only on Linux.
 
     The caller must not have the store open, since closing a file drops all of a process's own locks on it.
     """

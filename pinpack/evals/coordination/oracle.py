@@ -119,18 +119,16 @@ class _Oracle:
 
     def check_step(self, step: Step) -> None:
         intent, answer = step.intent, step.answer
-        who = step.who
-        self.counters.unexpected_errors.check(
-            answer.refusal in (None, *_fair_refusals(step, self._events)), f"{who}: {answer.refusal}: {answer.message}"
-        )
+        is_expected = answer.refusal in (None, *_fair_refusals(step, self._events))
+        self.counters.unexpected_errors.check(is_expected, f"{step.who}: {answer.refusal}: {answer.message}")
         if intent.call in ("get", "search"):
-            self._check_finds(step, who)
-            self._check_current(step, who, [canary_in(shown.text) for shown in answer.shown])
+            self._check_finds(step)
+            self._check_current(step, [canary_in(shown.text) for shown in answer.shown])
         elif answer.pack_id:
-            self._check_pack(step, who)
-        self._check_private(step, who)
+            self._check_pack(step)
+        self._check_private(step)
 
-    def _check_finds(self, step: Step, who: str) -> None:
+    def _check_finds(self, step: Step) -> None:
         """A key or a canary that was acknowledged is found at once."""
         truth = self._truth
         subject = step.intent.subject
@@ -143,28 +141,28 @@ class _Oracle:
         if truth.must_read(step.caller, sought.receipt.key, answer):
             found_keys = truth.keys_of(canary_in(shown.text) for shown in answer.shown)
             self.counters.lost_or_doubled_writes.check(
-                sought.receipt.key in found_keys, f"{who} didn't find {subject}."
+                sought.receipt.key in found_keys, f"{step.who} didn't find {subject}."
             )
 
-    def _check_pack(self, step: Step, who: str) -> None:
+    def _check_pack(self, step: Step) -> None:
         intent, answer = step.intent, step.answer
         tokens = _tokens(answer.text)
         self.counters.packs_over_budget.check(
-            tokens <= intent.budget, f"{who} has {tokens:,} tokens, and its budget was {intent.budget:,}."
+            tokens <= intent.budget, f"{step.who} has {tokens:,} tokens, and its budget was {intent.budget:,}."
         )
         before = self._conversations.get(intent.after, _Conversation())
         if intent.min_seq is not None:
-            self._check_pins(step, who, intent.min_seq, before.pinned)
+            self._check_pins(step, intent.min_seq, before.pinned)
         disowned = _disowned_citations(answer.text)
         cited = dict(before.believed)
         for shown in answer.shown:
             cited[shown.citation] = canary_in(shown.text)
         believed = {citation: canary for citation, canary in cited.items() if citation not in disowned}
-        self._check_current(step, who, list(believed.values()))
+        self._check_current(step, list(believed.values()))
         pinned = before.pinned | {canary_in(shown.text) for shown in answer.shown if shown.is_pin}
         self._conversations[answer.pack_id] = _Conversation(pinned, believed)
 
-    def _check_pins(self, step: Step, who: str, min_seq: int, shown_before: frozenset[str]) -> None:
+    def _check_pins(self, step: Step, min_seq: int, shown_before: frozenset[str]) -> None:
         truth = self._truth
         intent, answer = step.intent, step.answer
         check = self.counters.missed_pins.check
@@ -175,24 +173,24 @@ class _Oracle:
             if is_wanted and truth.must_read(step.caller, version.receipt.key, answer):
                 text = pins.get(write.canary, "")
                 is_there = text in answer.text and (text == write.text or _is_fairly_cut(step, version, text))
-                check(is_there, f"{who} from seq {min_seq} lacks seq {seq}.")
+                check(is_there, f"{step.who} from seq {min_seq} lacks seq {seq}.")
         seqs = [truth.by_canary[canary].receipt.seq for canary in pins if canary in truth.by_canary]
         if len(seqs) > 1:
-            check(all(a < b for a, b in pairwise(seqs)), f"{who} has its pins out of order.")
+            check(all(a < b for a, b in pairwise(seqs)), f"{step.who} has its pins out of order.")
         if answer.next_min_seq is not None:
             advances = intent.overflow == "page" and bool(pins) and answer.next_min_seq > min_seq
-            check(advances, f"{who} from seq {min_seq} is incomplete, and no page that advances.")
+            check(advances, f"{step.who} from seq {min_seq} is incomplete, and no page that advances.")
 
-    def _check_current(self, step: Step, who: str, canaries: Sequence[str]) -> None:
+    def _check_current(self, step: Step, canaries: Sequence[str]) -> None:
         for canary in canaries:
             version = self._truth.by_canary.get(canary)
             if version and version.write.key:
                 self.counters.stale_facts.check(
                     step.answer.asked < version.outdated,
-                    f"{who} has version {version.receipt.version} of {version.receipt.key} as current.",
+                    f"{step.who} has version {version.receipt.version} of {version.receipt.key} as current.",
                 )
 
-    def _check_private(self, step: Step, who: str) -> None:
+    def _check_private(self, step: Step) -> None:
         """Only guarded keys count as checks: those that an answer shows or names, or that a `get` asked for."""
         truth = self._truth
         answer = step.answer
@@ -204,7 +202,7 @@ class _Oracle:
         for key in sorted(checked_keys):
             if truth.is_guarded(key):
                 is_fair = key not in shown_keys or truth.may_read(step.caller, key, answer)
-                self.counters.leaks.check(is_fair, f"{who} shows {key}.")
+                self.counters.leaks.check(is_fair, f"{step.who} shows {key}.")
 
 
 def _disowned_citations(pack_text: str) -> set[int]:
@@ -224,7 +222,7 @@ def _is_fairly_cut(step: Step, version: Version, text: str) -> bool:
 
 
 def _fair_refusals(step: Step, events: Events) -> tuple[str, ...]:
-    """The errors that this call may end in, as far as this counter goes."""
+    """The errors that this call may end in without counting as unexpected."""
     intent = step.intent
     if intent.right != "full":
         return "Forbidden", "NotFound", "LimitExceeded", "InvalidInput"

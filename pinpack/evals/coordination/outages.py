@@ -1,7 +1,7 @@
 """Suspending a process, and cutting the connection to PostgreSQL.
 
-An outage lasts until the calls that it tests have ended, or have plainly hung. So a sound store loses little time, and
-no call is saved by the outage's end.
+An outage lasts until the calls that it tests have ended, or have plainly hung. So it is short if the store is sound,
+and a call that hangs can't pass just because the outage ended.
 """
 
 import time
@@ -59,7 +59,7 @@ class Suspender:
         return self._probe.log.answers() == self._orders
 
     def get_ready(self) -> bool:
-        """A probe that has just started first makes a pack in peace, so that its start is not taken for a hang."""
+        """A new probe first makes a pack while nothing is suspended, so that its start is not taken for a hang."""
         if self._rehearsed_pid != self._probe.process.pid:
             self._rehearsed_pid = self._probe.process.pid
             self._order(probing_pack(self._random, head_seq=0, with_query=False))
@@ -83,7 +83,7 @@ class Suspender:
         self._events.suspensions.append(Suspension(began, time.monotonic(), victim.name, victim.process.pid, locks))
 
     def _stop_holder(self, lock: Lock | None, candidates: Sequence[Child]) -> tuple[float, Child]:
-        """When a process was stopped, and which. It is any, if none is caught with the lock."""
+        """Stop the lock's holder, or a random process if none is caught with it. Return when, and which process."""
         # The index stays with its holder, so one look finds it.
         give_up = time.monotonic() + (0 if lock == "index" else _CATCH_SECONDS)
         while lock:

@@ -147,7 +147,7 @@ class Supervisor:
             self._suspender.suspend_one(candidates, head_seq)
 
     def _kill_one(self) -> None:
-        """If the next target is not fit to be killed just now, a later look finds that it is."""
+        """Kill and restart the next target. If none can be killed just now, do nothing: `watch` will call again."""
         target = self._targets[len(self.events.kills) % len(self._targets)]
         if target == INGEST and self._ingest.is_running and not self._ingest.log.is_mid_call():
             return
@@ -158,7 +158,8 @@ class Supervisor:
             "replica": self._replicas,
             _HOLDER: [holder],
         }
-        choices = [child for child in sorts[target] if child and child.is_running] or self._replicas or self._agents
+        running = [child for child in sorts[target] if child and child.is_running]
+        choices = running or self._replicas or self._agents
         # A replica that is killed again and again before it listens would never come back.
         ready = [child for child in choices if child.is_ready and child not in self._away]
         fit = [child for child in ready if child.waited_seconds() < _SPARED_AFTER_SECONDS]

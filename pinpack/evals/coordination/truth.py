@@ -1,7 +1,7 @@
 """What was written, by whom, for whom and when, as the logs have it.
 
-A call takes effect at some instant between its intent and its answer. So each question has a sure answer only outside
-those spans, and the oracle holds the store to the sure ones. What an attack writes is left to `harms`.
+A call takes effect at some instant between its intent and its answer. Within that span either state is
+possible, so the oracle checks only what is certain outside it. What an attack writes is left to `harms`.
 """
 
 from bisect import bisect_left

@@ -72,7 +72,7 @@ class Worker:
         return pinpack.open(self._site.store, create=False)
 
     def _sound_handles(self, api_key: str) -> list[pinpack.Store]:
-        """A handle for each way to the store."""
+        """Handles without a planted fault: one for each replica, or else one on the store itself."""
         if self._site.urls:
             return [pinpack.open(url, api_key=api_key) for url in self._site.urls]
         return [self._owner.with_key(api_key)]
@@ -83,7 +83,8 @@ class Worker:
         if not is_planted_in(plan, self._name):
             return self._sound_handles(api_keys[caller])
         names = list(plan.team)
-        other_key = api_keys[names[names.index(caller) - 1] if self._name in names else ADMIN]
+        other = names[names.index(caller) - 1] if self._name in names else ADMIN
+        other_key = api_keys[other]
         if plan.plant == "leak-across-spaces":
             other_key = self._site.foreign_keys[caller]
         pairs = zip(self._sound_handles(api_keys[caller]), self._sound_handles(other_key), strict=True)

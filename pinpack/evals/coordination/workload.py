@@ -96,7 +96,8 @@ def _get(random: Random, plan: Plan, own_secrets: int) -> Intent:
     """Ask for a fact, or guess the key of a recent secret. All agents write secrets at about the same rate."""
     agent = random.choice(list(plan.team))
     number = max(0, own_secrets - random.randint(1, 4))
-    return Intent("get", "get", subject=random.choice((fact_key(random), fact_key(random), f"secret/{agent}/{number}")))
+    keys = fact_key(random), fact_key(random), f"secret/{agent}/{number}"
+    return Intent("get", "get", subject=random.choice(keys))
 
 
 def _last_seen_head(steps: Sequence[Step]) -> int:

@@ -10,6 +10,7 @@ from pinpack.core.validation import check_count
 from pinpack.evals.handoff.report import WAYS, Failure, Report, Score
 from pinpack.evals.handoff.script import Question, Write, script_of
 from pinpack.evals.handoff.team import Team, ways_of
+from pinpack.ingest.sync.report import Progress
 
 LENGTHS = (10, 100, 1000)
 _SHORTEST_RUN = 5
@@ -17,7 +18,7 @@ _LONGEST_RUN = 100_000
 
 
 def evaluate(
-    lengths: Sequence[int] = LENGTHS, teams: int = 3, seed: int = 0, progress: Callable[[int, int], None] | None = None
+    lengths: Sequence[int] = LENGTHS, teams: int = 3, seed: int = 0, progress: Progress | None = None
 ) -> Report:
     """A team plays all its runs in one store, so the earlier ones hold outdated states of the same subjects."""
     lengths = sorted({check_count(length, "A run's length", _SHORTEST_RUN, _LONGEST_RUN) for length in lengths})

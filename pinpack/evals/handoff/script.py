@@ -137,7 +137,8 @@ class _Author:
             lines = self._log_lines()
             lines.insert(len(lines) // 2, text)
             text = "\n".join(lines)
-        return f"{service}/{setting.replace(' ', '-')}" if style == "keyed" else None, text
+        key = f"{service}/{setting.replace(' ', '-')}" if style == "keyed" else None
+        return key, text
 
     def _log_lines(self) -> list[str]:
         rng = self._rng

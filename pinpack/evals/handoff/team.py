@@ -38,7 +38,7 @@ class Team:
         self.history.append(f"{write.agent}: {write.text}\n")
 
     def wait_for_vectors(self) -> None:
-        """A model takes seconds over a step, in which time a write is embedded. A script doesn't."""
+        """A model's step takes seconds, in which a write is embedded. A script is quicker, so it has to wait."""
         self._store.wait()
 
     def call(self, agent: str, tool: str, **arguments: Any) -> str:
@@ -81,7 +81,8 @@ class InConversation(Way):
             self._packs.pop(question.agent, None)
         packs = self._packs.setdefault(question.agent, [])
         pack = super().context_for(question)
-        if _field_of(pack, "follows") != (_field_of(packs[-1], "pack_id") if packs else "none"):
+        last_pack_id = _field_of(packs[-1], "pack_id") if packs else "none"
+        if _field_of(pack, "follows") != last_pack_id:
             packs.clear()
             pack = self._counted(_conversation(self._team, question, afresh=True))
         packs.append(pack)

@@ -100,7 +100,9 @@ def _git(
 ) -> "subprocess.CompletedProcess[bytes]":
     # Inside a git hook, GIT_DIR and similar variables would point git at another repository.
     kept = ("GIT_CONFIG_", "GIT_EXEC_PATH")
-    inherited = {name: text for name, text in os.environ.items() if name.startswith(kept) or name[:4] != "GIT_"}
+    inherited = {
+        name: text for name, text in os.environ.items() if name.startswith(kept) or not name.startswith("GIT_")
+    }
     inherited.pop("GIT_CONFIG_PARAMETERS", None)
     environment = inherited | {"GIT_CEILING_DIRECTORIES": str(folder.parent)} | (settings or {})
     try:

@@ -15,7 +15,8 @@ from pinpack.ingest.formats.registry import read_file
 
 log = logging.getLogger("pinpack")
 
-# The line that closes a class counts to its last member, which is no different when another is added after it.
+# Ingest gives the line that closes a class to its last member. Such lines are ignored, so that a member doesn't count
+# as changed when another is added after it.
 _ONLY_CLOSES = re.compile(r"\s*(?:[})\];]*|end)\s*")
 _TEST = re.compile(r"(?:^|\.)(?:tests?(?:[._]|$)|[Tt]est[A-Z])")
 

@@ -27,7 +27,7 @@ MOST_QUESTIONS = 10_000
 _MOST_FILES = 12
 _MOST_SOURCE_FILES = 3
 _MOST_DEFINITIONS = 6
-# A tree serves later commits too, up to this many on. Later than that, their messages may speak of code that it lacks.
+# One tree is used for the questions of up to this many later commits. Still later ones may speak of code it lacks.
 _MOST_COMMITS_BEHIND = 10
 _REMEMBERED_FILES = 256
 
@@ -123,7 +123,9 @@ class _History:
             definitions = self._unchanged_in(tree, change)
             if definitions is None:
                 yield tree, questions
-                tree, questions, definitions = change.parent, [], change.definitions
+                tree = change.parent
+                questions = []
+                definitions = change.definitions
             questions.append(_question(change, definitions))
         yield tree, questions
 

@@ -122,7 +122,9 @@ class Tuning:
     def measure(self, trials: Mapping[str, Trial]) -> dict[str, Row]:
         """All trials are run together, since bringing a repository's store to each of its trees takes time."""
         rows: dict[str, Row] = {label: {} for label in trials}
-        for question_set in self._sets if trials else ():
+        if not trials:
+            return rows
+        for question_set in self._sets:
             for label, values in self._values(question_set, trials).items():
                 rows[label][question_set.name] = {measure: fmean(each) for measure, each in values.items()}
         return rows
