@@ -209,7 +209,7 @@ def _print_request(logged: LoggedPack, *, is_same: bool) -> None:
     warn(f"Made for {logged.caller} (groups: {groups}) at {logged.time.isoformat(timespec='seconds')}.")
     warn(f"Request: {json.dumps(logged.request, ensure_ascii=False)}")
     if not is_same:
-        warn("This replay differs: something was erased or revoked since, or the caller counted tokens in its own way.")
+        warn("This replay differs. An erasure, a revocation, the caller's tokenizer or another release can cause that.")
 
 
 @app.command()

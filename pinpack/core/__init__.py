@@ -12,6 +12,7 @@
 - `fields`: the JSON that a record can carry, as its metadata or its value.
 - `filters`: the filters that a request puts on records.
 - `hashing`: the frozen hash behind keys, fingerprints and snapshots.
+- `hosts`: whether a host is this machine.
 - `key_patterns`: glob patterns for keys and paths.
 - `line_ranges`: the numbers of a record's lines, and a record cut down to some of them.
 - `links`: the relations between records, and which records a shared name joins.

@@ -1,22 +1,15 @@
 """Who is calling. If the store has API keys, the request's key says so. If not, only local programs are let in."""
 
-import ipaddress
 from urllib.parse import unquote, urlsplit
 
 from starlette.requests import HTTPConnection
 
 from pinpack.core.access import TRUSTS
 from pinpack.core.errors import Forbidden, InvalidInput, Unauthorized
+from pinpack.core.hosts import is_loopback
 from pinpack.core.validation import check_members
 from pinpack.store import Store
 from pinpack.store.operation import trusted_at_most
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def has_api_keys(store: Store) -> bool:

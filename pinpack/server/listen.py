@@ -5,8 +5,9 @@ import socket
 import uvicorn
 
 from pinpack.core.errors import InvalidInput
+from pinpack.core.hosts import is_loopback
 from pinpack.server.app import create_app
-from pinpack.server.auth import has_api_keys, is_loopback
+from pinpack.server.auth import has_api_keys
 from pinpack.store import Store
 
 # This is longer than a call of `changes` may wait, so that such a call ends by itself.

@@ -449,7 +449,7 @@ class AsyncStore:
     ) -> Listing:
         """A page of the current records that match all that is given, by their time.
 
-        `prefix` is a key's start, and `key_contains` any part of it, in upper or lower case.
+        `prefix` is a key's start, and `key_contains` any part of it. The case of ASCII letters doesn't count there.
         """
 
     async def overview(self) -> Overview:

@@ -198,7 +198,7 @@ class ReadingCalls(Handle):
     ) -> Listing:
         """A page of the current records that match all that is given, by their time.
 
-        `prefix` is a key's start, and `key_contains` any part of it, in upper or lower case.
+        `prefix` is a key's start, and `key_contains` any part of it. The case of ASCII letters doesn't count there.
         """
         given = {"prefix": prefix or None, "key_contains": key_contains or None, "run": run, "thread": thread}
         names = {field: check_name(value, field) for field, value in given.items() if value is not None}

@@ -288,11 +288,13 @@ def test_the_command_starts_without_the_evaluation_code():
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == f"{light}\n"
 
 
-@pytest.mark.parametrize(("package", "options"), [("rank_bm25", []), ("matplotlib", ["--out", "results"])])
-def test_a_missing_package_is_reported_before_the_run(tmp_path, monkeypatch, package, options):
+def test_without_the_extra_pinpack_alone_is_measured_and_baselines_are_refused_at_once(tmp_path, monkeypatch):
     verb = verbs_in(tmp_path)
     beir(tmp_path / "studio")
-    monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(NotFound, match=rf"can't do without {package}\..*\[evals\]"):
-        verb("eval", "studio", "--cache", "cache", *options)
+    for package in ("rank_bm25", "matplotlib", "scipy"):
+        monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(NotFound, match=r"can't do without rank_bm25\..*\[evals\]"):
+        verb("eval", "studio", "--cache", "cache")
     assert not (tmp_path / "cache").exists()
+    verb("eval", "studio", "--cache", "cache", "--system", "pinpack", "--out", "results")
+    assert {path.name for path in (tmp_path / "results").iterdir()} == {"results.json", "results.md", "trec"}

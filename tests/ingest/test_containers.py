@@ -97,7 +97,7 @@ def test_captions_without_speakers_are_one_document(tmp_path):
 
 @pytest.mark.parametrize("name", ["page.mhtml", "page.doc"])
 def test_a_saved_page_is_no_mail(tmp_path, name):
-    body = "--b\nContent-Type: text/html; charset=utf-8\nContent-Transfer-Encoding: quoted-printable\n\n"
+    body = "--b\nContent-Type: text/html; charset=utf-8\nContent-Transfer-Encoding: quoted-printable \n\n"
     body += (
         "<p>Z=C3=BCrich <i class=3Dx>9</i> 8\n--b\nContent-Type: text/css\n\n.x{text-decoration:line-through}\n--b--"
     )

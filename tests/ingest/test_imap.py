@@ -266,8 +266,8 @@ def test_a_missing_folder_is_named(store, account):
 def test_plain_text_is_for_loopback_only(store, plain_server, monkeypatch):
     url = f"imap://ann@127.0.0.1:{plain_server.port}"
     assert store.ingest(url).failed == []
-    assert not imap._is_loopback("192.0.2.1")
-    monkeypatch.setattr(imap, "_is_loopback", lambda address: False)
+    assert not imap.is_loopback("192.0.2.1")
+    monkeypatch.setattr(imap, "is_loopback", lambda address: False)
     assert "offers no STARTTLS" in store.ingest(url).failed[0].reason
 
 

@@ -207,11 +207,28 @@ def test_pins_and_packs_without_a_query(store):
     store.write("Be brief. " * 100, key="goal", standing=True)
     assert "kept the oldest" in asked(store, "n8", query="", min_seq=1, run="r1", overflow="page", budget=200).reason
     assert "kept the newest" in asked(store, "n0", query="", min_seq=1, run="r1", overflow="newest", budget=300).reason
+    newest = store.acting_as("ann").pack(min_seq=1, run="r1", overflow="newest", budget=300)
+    assert "a follow-up doesn't go back" in asked(store, "n0", query="", after=newest.id).notes[0]
     assert "It is standing" in asked(store, "goal", query="", budget=200).reason
     assert asked(store, "n0", query="", kinds=["fact"], budget=200).cause == Cause.NO_ROOM
     unpinned = asked(store, "n0", query="", min_seq=1, run="r2")
     assert unpinned.cause == Cause.NO_QUERY
     assert unpinned.notes == ["It was not pinned: it is of the run r1, and the pack pinned only the run r2."]
+
+
+def test_a_repeat_is_not_put_down_to_the_budget(store):
+    store.write_many({"text": FACT, "key": key, "title": "Timeouts"} for key in "ab")
+    assert asked(store, "a", query="", kinds=["fact"]).reason == "The pack has the same text, as b."
+    assert {asked(store, key).cause for key in "ab"} == {Cause.IN_PACK, Cause.REPEAT}
+
+
+def test_no_cause_is_made_up_when_an_erasure_has_changed_the_past(store):
+    store.write(FACT, key="timeout", author="cy")
+    store.write("Lunch is at noon.", key="timeout", author="bob")
+    store.wait()
+    pack = store.pack(QUERY)
+    store.forget(author="bob")
+    assert store.why_not(pack.id, "timeout").cause == Cause.UNKNOWN
 
 
 def test_a_blanked_query_is_not_guessed_at(store):

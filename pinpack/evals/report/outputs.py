@@ -1,22 +1,24 @@
 """The files that a run leaves: its JSON, its tables, its plot, and TREC files for other tools."""
 
+import logging
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
 
-from pinpack.core.errors import NotFound, require_extra
+from pinpack.core.errors import install_advice
 from pinpack.evals.datasets.files import at
 from pinpack.evals.report.plot import plot_recall
 from pinpack.evals.report.results import Results, SetResult
 from pinpack.evals.report.tables import results_text
 
+log = logging.getLogger("pinpack")
+
 
 def prepare(folder: Path) -> None:
     """Check that the outputs can be written. Call this before a run too, so that a mistake doesn't cost the run."""
-    with require_extra("evals", "The plot", NotFound):
-        import matplotlib  # noqa: F401
     with at(folder):
         (folder / "trec").mkdir(parents=True, exist_ok=True)
 
@@ -30,7 +32,10 @@ def write_outputs(results: Results, folder: Path) -> None:
             (folder / "trec" / f"{result.name}.qrels").write_text(_trec_qrels(result), "utf-8")
             for system in result.systems:
                 (folder / "trec" / f"{result.name}.{system}.run").write_text(_trec_run(result, system), "utf-8")
-        plot_recall(results, folder / "recall.png")
+        if find_spec("matplotlib"):
+            plot_recall(results, folder / "recall.png")
+        else:
+            log.warning("The plot is left out, since it needs the extra evals. %s", install_advice("evals"))
 
 
 def _trec_qrels(result: SetResult) -> str:

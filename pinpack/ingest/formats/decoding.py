@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from email.message import Message
 
 from pinpack.core.errors import InvalidInput
 from pinpack.core.normal_forms import normalised
@@ -85,3 +86,12 @@ def decode_as_declared(data: bytes, charset: str) -> str | None:
         return None if name in _NO_CHARSETS else data.decode(_SUPERSETS.get(name, name))
     except (LookupError, ValueError):
         return None
+
+
+def payload_of(part: Message) -> bytes:
+    """The bytes of one part of a mail or of a saved page."""
+    header = "Content-Transfer-Encoding"
+    if header in part:  # The email package takes "base64 " for an unknown encoding, and would decode nothing.
+        part.replace_header(header, str(part[header]).strip())
+    data = part.get_payload(decode=True)
+    return data if isinstance(data, bytes) else b""

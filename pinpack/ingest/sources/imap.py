@@ -1,6 +1,5 @@
 """The mail in an IMAP mailbox. Nothing here changes the server: folders are opened read-only, and bodies peeked at."""
 
-import ipaddress
 import logging
 import re
 import ssl
@@ -16,6 +15,7 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError
 
 from pinpack.core.errors import InvalidInput
+from pinpack.core.hosts import is_loopback
 from pinpack.core.times import from_micros
 from pinpack.core.validation import check_name, one_line
 from pinpack.ingest.formats.mail.headers import mail_time
@@ -219,7 +219,7 @@ class Mailbox:
         with self._explain_failure("starting TLS"):
             if self._client.has_capability("STARTTLS"):
                 self._client.starttls(context)
-            elif not _is_loopback(self._client.socket().getpeername()[0]):
+            elif not is_loopback(self._client.socket().getpeername()[0]):
                 raise Unreadable(f"{self._account.host} offers no STARTTLS, so the password wasn't sent; use imaps://")
 
     def _log_in(self) -> None:
@@ -314,10 +314,6 @@ class Mailbox:
                 cause = one_line(str(error).replace(password, "***") if password else str(error))
             raise Unreadable(f"{doing} failed at {self._account.host}:{self._account.port}: {cause}") from None
         self._is_answering = True
-
-
-def _is_loopback(address: str) -> bool:
-    return ipaddress.ip_address(address).is_loopback
 
 
 def _quote(text: str) -> str:

@@ -1,6 +1,5 @@
 """Requests to a web service: with a token that goes to no other host, and with the pauses that the service asks for."""
 
-import ipaddress
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ import httpx
 
 from pinpack.core import times
 from pinpack.core.errors import InvalidInput
+from pinpack.core.hosts import is_loopback
 from pinpack.core.retry import Backoff, RetryPolicy
 from pinpack.core.validation import one_line
 from pinpack.ingest.formats import limits
@@ -65,15 +65,8 @@ def check_url(url: str, name: str) -> None:
         raise InvalidInput(f"{name} is not a URL.") from None
     if parsed.userinfo or parsed.query:
         raise InvalidInput(f"{name} has a user, a password or a query in it. Secrets come from variables.")
-    if not parsed.host or not (parsed.scheme == "https" or (parsed.scheme == "http" and _is_loopback(parsed.host))):
+    if not parsed.host or not (parsed.scheme == "https" or (parsed.scheme == "http" and is_loopback(parsed.host))):
         raise InvalidInput(f"{name} must begin with https://, since a token is sent there.")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 class Service:

@@ -65,17 +65,23 @@ def _require_own_pack(asker: Caller, logged: LoggedPack) -> None:
 
 def _versions_named(ledger: ReadTransaction, name: str, run: str | None) -> list[RecordRow]:
     """The readable versions of the key that `name` means in this run, and the writes that waited to become one."""
-    own_keys = [run_key(name, run), scratch_key(run, name)] if run else []
-    key = (
-        next((key for key in own_keys[:1] if has_key(ledger, key)), None)
-        or find_key(ledger, name)
-        or next((key for key in (*own_keys, *keys_of_runs(ledger, name)) if has_key(ledger, key)), name)
-    )
+    key = _key_named(ledger, name, run)
     rows = [row for each in (key, *keys_waiting_for(ledger, key)) for row in versions_of(ledger.transaction, each)]
     readable = {record.seq for record in ledger.at((row.seq for row in rows), text=False)}
     if not readable:
         raise unknown_key(name)
     return sorted(row for row in rows if row.seq in readable)
+
+
+def _key_named(ledger: ReadTransaction, name: str, run: str | None) -> str:
+    """The run's own key goes first, then a shared key or a path, and then what any run keeps under that name."""
+    if run and has_key(ledger, run_key(name, run)):
+        return run_key(name, run)
+    shared = find_key(ledger, name)
+    if shared:
+        return shared
+    own_scratch = [scratch_key(run, name)] if run else []
+    return next((key for key in (*own_scratch, *keys_of_runs(ledger, name)) if has_key(ledger, key)), name)
 
 
 def _version_meant(
@@ -132,8 +138,13 @@ def _reasons_in_the_ledger(case: Case) -> list[Reason]:
             text = f"The earlier pack {earlier.id} of this chain showed it, {_place_of(shown)}."
             return [Reason(Cause.SHOWN_EARLIER, f"{text} A follow-up doesn't repeat that.")]
     crowded_out = competition.crowded_out_of_the_head(case)
-    reasons = [*filter(None, [crowded_out]), *recall_barriers(case)]
-    return reasons or [*filter(None, [competition.without_a_search(case)])]
+    barred = list(recall_barriers(case))
+    if crowded_out:
+        return [crowded_out, *barred]
+    if barred:
+        return barred
+    unsearched = competition.without_a_search(case)
+    return [unsearched] if unsearched else []
 
 
 def _shown_in(pack: LoggedPack, row: RecordRow) -> Shown | None:

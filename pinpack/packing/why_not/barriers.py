@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from textwrap import shorten
 
 from pinpack.core.access import weighting
 from pinpack.core.errors import some_of
-from pinpack.core.filters import Filters, passes
+from pinpack.core.filters import EXCLUDING_FILTERS, FIELD_FILTERS, PATTERN_FILTERS, Filters, passes
 from pinpack.core.links import KEY, REPLACES
+from pinpack.core.records import Record
 from pinpack.core.reserved_keys import scope_of
 from pinpack.core.rules import Rules
 from pinpack.core.times import from_micros
@@ -15,6 +17,8 @@ from pinpack.ledger.readership import ReaderList, reader_lists_of
 from pinpack.ledger.rows import RecordRow
 from pinpack.ledger.versions import versions_of
 from pinpack.packing.why_not.causes import Case, Cause, Reason, when
+
+_METADATA_CHARS = 300
 
 
 def access_barriers(case: Case) -> Iterator[Reason]:
@@ -129,6 +133,16 @@ def _filtered_out(case: Case) -> Iterator[Reason]:
     record = case.record
     for name, shown in filters.keywords().items():
         if not passes(record, Filters(**{name: getattr(filters, name)})):
-            facts = f"its source is {record.source}, its kind {record.kind}, its author {record.author}"
             value = json.dumps(shown, ensure_ascii=False)
-            yield Reason(Cause.FILTER, f"It fails the filter {name}={value}: {facts} and its time {when(record.time)}.")
+            yield Reason(Cause.FILTER, f"It fails the filter {name}={value}: {_what_is_filtered(record, name)}.")
+
+
+def _what_is_filtered(record: Record, name: str) -> str:
+    field = (FIELD_FILTERS | EXCLUDING_FILTERS).get(name)
+    if field:
+        return f"its {field} is {getattr(record, field)}"
+    if name in PATTERN_FILTERS:
+        return f"its key is {record.key}"
+    if name == "where":
+        return f"its metadata is {shorten(json.dumps(record.metadata or {}, ensure_ascii=False), _METADATA_CHARS)}"
+    return f"its time is {when(record.time)}"

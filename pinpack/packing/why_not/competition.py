@@ -1,5 +1,7 @@
 """How a record that nothing barred fared against the others. For a query, this makes the pack again."""
 
+import math
+
 from pinpack.backends.local import LocalBackend
 from pinpack.core.fates import Fate
 from pinpack.core.reserved_keys import is_series_date
@@ -13,6 +15,8 @@ from pinpack.packing.unsearched import asks_for_the_newest, reasons_about
 from pinpack.packing.why_not.causes import Case, Cause, Reason
 
 _UNITS = {"budget": "tokens", "max_chars": "characters", "max_bytes": "bytes"}
+# A pack that used less of its budget than this was not short of room.
+_NEARLY_FULL = 0.8
 
 
 def why_unpinned(case: Case) -> str | None:
@@ -20,9 +24,15 @@ def why_unpinned(case: Case) -> str | None:
     request = case.request
     record = case.record
     skipped = request.skip_pins or ()
+    if record.standing and record.run not in (None, request.run) and not request.pins(record):
+        return f"It is standing only in the run {record.run}."
     if request.min_seq is None:
         return None
     if record.seq < request.min_seq:
+        for earlier in case.chain:
+            was_due = record.seq >= earlier.request.get("min_seq", math.inf) and request.run in (None, record.run)
+            if was_due and earlier.request["overflow"] == "newest":
+                return f"It was not pinned: the earlier pack {earlier.id} left it out, and a follow-up doesn't go back."
         return f"It was not pinned: its seq {record.seq} is before min_seq {request.min_seq}."
     if not request.pins(record):
         own = f"it is of the run {record.run}" if record.run else "it has no run"
@@ -40,7 +50,7 @@ def crowded_out_of_the_head(case: Case) -> Reason | None:
     """A pin or a standing record needs no match, so it can lack only room."""
     request = case.request
     record = case.record
-    if request.min_seq is not None and why_unpinned(case) is None:
+    if request.pins(record) and why_unpinned(case) is None:
         kept = "newest" if request.overflow == "newest" else "oldest"
         text = f"It was due as a pin, but the pins didn't all fit {_budget(case)}, and the pack kept the {kept}."
         return Reason(Cause.NO_ROOM, text)
@@ -61,9 +71,20 @@ def without_a_search(case: Case) -> Reason | None:
         return Reason(Cause.UNKNOWN, "Nothing barred it. The caller has since lost access, so it can't be ranked.")
     is_a_reason = any(piece.record.seq == case.row.seq for piece in reasons_about(case.ledger, request))
     if is_a_reason or asks_for_the_newest(request):
-        return Reason(Cause.NO_ROOM, f"It was asked for, but the records ahead of it filled {_budget(case)}.")
+        crowded_out = Reason(Cause.NO_ROOM, f"It was asked for, but the records ahead of it filled {_budget(case)}.")
+        return _shown_as_another_record(case) or crowded_out
     if not request.query.strip():
         return Reason(Cause.NO_QUERY, "The request had no query, so nothing was searched for.")
+    return None
+
+
+def _shown_as_another_record(case: Case) -> Reason | None:
+    [record] = case.ledger.at([case.row.seq])
+    for pack in (case.logged, *case.chain):
+        for shown in case.ledger.at(item.seq for item in pack.items):
+            if shown.text == record.text:
+                where = "The pack has" if pack is case.logged else f"The earlier pack {pack.id} had"
+                return Reason(Cause.REPEAT, f"{where} the same text, as {shown.key}.")
     return None
 
 
@@ -91,13 +112,13 @@ def in_the_search(backend: LocalBackend, case: Case, *, had_vector: bool) -> lis
 
 
 def _only_in_the_replay(case: Case) -> Reason:
-    if any(item.section == "recalled" for item in case.logged.items):
-        text = (
-            f"It lacked room in {_budget(case)}. A replay has it, because something was erased or revoked since, "
-            "or the caller counted tokens in its own way."
-        )
-        return Reason(Cause.NO_ROOM, text)
-    text = "A replay has it, but the pack recalled nothing. Most likely the index could not be searched at that moment."
+    usable_tokens = case.request.budget.tokens * (1 - (case.request.margin or 0))
+    if case.logged.tokens >= _NEARLY_FULL * usable_tokens:
+        return Reason(Cause.NO_ROOM, f"The pack all but filled {_budget(case)}. A replay has it, and so differs.")
+    text = (
+        "A replay has it, so something has changed: a version that outdated it may have been erased, the index may "
+        "have been away, or an earlier release made the pack."
+    )
     return Reason(Cause.UNKNOWN, text)
 
 
@@ -110,7 +131,8 @@ def _by_its_fate(case: Case, replayed: Pack, candidates: list[Candidate]) -> Rea
     seqs = list(dict.fromkeys(each.seq for each in replayed.explanation or []))
     rank = f"It ranked {seqs.index(best.seq) + 1:,} of {len(seqs):,} records, with the score {best.score:.2f}"
     if best.reason == Fate.REPEAT:
-        return Reason(Cause.REPEAT, f"{rank}, but the pack has the same text from another record.", candidate=best)
+        holder = "the pack, or one before it," if case.chain else "the pack"
+        return Reason(Cause.REPEAT, f"{rank}, but {holder} has the same text from another record.", candidate=best)
     if best.reason == Fate.NO_ROOM:
         return Reason(Cause.NO_ROOM, f"{rank}, and there was no room for it in {_budget(case)}.", candidate=best)
     if best.reason == Fate.OFF_TOPIC:
@@ -121,4 +143,5 @@ def _by_its_fate(case: Case, replayed: Pack, candidates: list[Candidate]) -> Rea
 def _budget(case: Case) -> str:
     request = case.logged.request
     limits = [f"{request[name]:,} {unit}" for name, unit in _UNITS.items() if name in request]
-    return f"the budget of {' and '.join(limits)}"
+    margin = f", less a margin of {request['margin']:.0%}" if request.get("margin") else ""
+    return f"the budget of {' and '.join(limits)}{margin}"

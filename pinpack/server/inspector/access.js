@@ -43,9 +43,10 @@ function spacesCard(spaces) {
   spaces.length === PAGE && el("a", { href: route("access", { after: spaces.at(-1).name }) }, "Next page"));
 }
 
-export async function accessView({ after }) {
+export async function accessView({ after }, page) {
   const title = heading("Access", "The rules, the API keys and the spaces.");
   if (!session.isAdmin) return [title, needsAdmin("rules, keys and spaces")];
+  page.onChange = "compare";
   const [rules, unmatched, keys, spaces] = await Promise.all([
     call("rules"),
     call("unmatched_rules"),

@@ -5,7 +5,7 @@ const keep = (name, value) => (value ? sessionStorage.setItem(name, value) : ses
 
 export const session = {
   me: null,
-  // Kept so that Back from a record returns to the pack. It is asked for again if the store has changed.
+  // What was last typed into "Try a pack", so that Back from a record asks for that pack again.
   tried: null,
   get key() { return sessionStorage.getItem(KEY); },
   set key(secret) { keep(KEY, secret); },

@@ -21,6 +21,6 @@ export async function watchPosition(signal, onPosition) {
     if (signal.aborted) return;
     // A server that is away is reported by the reader's next step.
     const position = !document.hidden && await call("position").catch(() => null);
-    if (position && !signal.aborted) onPosition(position);
+    if (position && !signal.aborted) await onPosition(position);
   }
 }

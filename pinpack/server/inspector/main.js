@@ -17,6 +17,7 @@ const VIEWS = new Map([
   ["compare", [compareView, "timeline"]], ["records", [recordsView, "records"]], ["store", [storeView, "store"]],
   ["access", [accessView, "access"]],
 ]);
+const COMPARE_MS = 4000;
 const [main, news] = ["main", "news"].map((id) => document.getElementById(id));
 let leaving = new AbortController();
 
@@ -42,35 +43,46 @@ async function show({ focus = true, notice } = {}) {
     refresh: show,
     // How far the store had come when the view was drawn.
     position: null,
-    // A view may say what a later write calls for: "tell", "redraw" or "nothing".
+    // A view may say what a later write calls for: "tell", "redraw" or "nothing". One that shows more than records says
+    // "compare", and is then drawn aside from time to time, to see whether it would differ.
     onChange: "tell",
+    update: () => show({ focus: false }),
     // A view calls this when it has drawn a part of itself anew.
     follow(position) {
       Object.assign(page, { position, onChange: "tell" });
       fill(news);
     },
   };
+  const draw = () => view(Object.fromEntries(new URLSearchParams(query)), page);
   await load(main, async () => {
     page.position = await call("position");
-    const content = await view(Object.fromEntries(new URLSearchParams(query)), page);
+    const content = await draw();
+    page.drawn = { at: Date.now(), text: el("div", content).textContent };
     return [notice && el("p.problem", { role: "alert" }, notice), content];
   });
   if (page.signal.aborted) return;
   if (focus) main.focus({ preventScroll: true });
   if (focus || notice) scrollTo(0, 0);
-  if (page.position) watchPosition(page.signal, (now) => keepCurrent(page, now, notice));
+  if (page.drawn) watchPosition(page.signal, (now) => keepCurrent(page, now, { draw, notice }));
+}
+
+async function wouldDiffer({ onChange, drawn }, draw) {
+  if (onChange !== "compare" || Date.now() - drawn.at < COMPARE_MS) return false;
+  const content = await draw().catch(() => null);
+  drawn.at = Date.now();
+  return content !== null && el("div", content).textContent !== drawn.text;
 }
 
 /** Erased text leaves the page at once. Nothing else changes under the reader's hands. */
-function keepCurrent(page, now, notice) {
+async function keepCurrent(page, now, { draw, notice }) {
   if (page.onChange === "nothing") return;
+  const hasChanged = hasMoved(page.position, now) || await wouldDiffer(page, draw);
+  if (!hasChanged || page.signal.aborted) return;
   const isErased = now.erasures !== page.position.erasures;
-  const hasEmbedded = page.onChange === "redraw" && now.covered_seq !== page.position.covered_seq;
-  if (!hasMoved(page.position, now) && !hasEmbedded) return;
-  if (isErased || (page.onChange === "redraw" && !notice && !isInUse(main))) {
-    show({ focus: false });
+  if (isErased || (page.onChange !== "tell" && !notice && !isInUse(main))) {
+    page.update();
   } else if (!news.hasChildNodes()) {
-    fill(news, "The store has changed since this was shown.", button("Refresh", () => show({ focus: false })));
+    fill(news, "The store has changed since this was shown.", button("Refresh", () => page.update()));
   }
 }
 

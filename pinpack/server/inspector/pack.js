@@ -1,7 +1,6 @@
 // Try a pack.
 
 import { call, session, viewingAs } from "./api.js";
-import { hasMoved } from "./changes.js";
 import { el } from "./dom.js";
 import { explained } from "./explained.js";
 import { empty, field, form, heading, load, submit } from "./parts.js";
@@ -29,30 +28,23 @@ async function tryPack(values) {
   const { headers, told } = await callerFor(agent.trim(), listOf(groups));
   const request = { ...rest, budget: Number(budget), min_seq: min_seq && Number(min_seq), explain: true };
   for (const name of LISTS) request[name] &&= listOf(request[name]);
-  const position = await call("position");
-  return { values, told, position, pack: await call("pack", request, { headers }) };
+  const pack = await call("pack", request, { headers });
+  return [told && el("p.quiet", told), explained(pack, request.budget, pack.id)];
 }
 
-const shown = ({ values, told, pack }) => [told && el("p.quiet", told), explained(pack, Number(values.budget), pack.id)];
-
 export function packView(params, page) {
-  const { values = { budget: 2000 } } = session.tried ?? {};
+  const values = session.tried ?? { budget: 2000 };
   const input = (label, name, attributes) => field(label, name, { value: values[name], ...attributes });
-  const result = el("div.stack");
+  const result = el("div.stack", empty("Ask what an agent would ask",
+    "You will see where the tokens went, why each item is there, and why any other record is not."));
   const ask = (given) => load(result, async () => {
-    session.tried = await tryPack(given);
-    page.follow(session.tried.position);
-    return shown(session.tried);
+    session.tried = given;
+    page.follow(await call("position"));
+    return tryPack(given);
   });
-  if (!session.tried) {
-    page.onChange = "nothing";
-    load(result, () => empty("Ask what an agent would ask",
-      "You will see where the tokens went, why each item is there, and why any other record is not."));
-  } else if (hasMoved(session.tried.position, page.position)) {
-    ask(values);
-  } else {
-    load(result, () => shown(session.tried));
-  }
+  // A change to the store asks for the pack again, and leaves the form as it is.
+  Object.assign(page, { onChange: "nothing", update: () => ask(session.tried) });
+  if (session.tried) page.update();
   return [
     heading("Try a pack", "What an agent would get for a question, and why."),
     el("section.card", form(ask,

@@ -21,7 +21,7 @@ async function replayed(id, explain = false) {
 function whyItDiffers({ request }) {
   return request.query === ERASED
     ? "an erasure has since blanked its query, so what it recalled can't be found again."
-    : "something was erased or revoked since, or the agent counted tokens in its own way.";
+    : "something was erased or revoked since, the agent counted tokens in its own way, or another release made it.";
 }
 
 function requestCard(logged) {

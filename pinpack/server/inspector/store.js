@@ -77,7 +77,7 @@ async function waitingRow(record, refresh) {
 export async function storeView({ after = 0 }, page) {
   const title = heading("Store", "What it holds, what it could not read, and what waits for you.");
   if (!session.isAdmin) return [title, needsAdmin("sources, failures and the quarantine")];
-  page.onChange = "redraw";
+  page.onChange = "compare";
   const [status, synced, failures, waiting] = await Promise.all([
     call("status"),
     call("sources"),

@@ -82,7 +82,9 @@ export function timelineView(params, page) {
   page.onChange = "nothing"; // It follows the store itself.
   const [events, colourOf, list] = [new Map(), palette(), el("ol.rows")];
   const state = el("div", { role: "status" });
-  const nothing = empty("Nothing has happened here yet", "Writes and packs appear as agents make them. Try ",
+  const scope = [params.agent && `by ${params.agent}`, params.run && `in the run ${params.run}`].filter(Boolean).join(" ");
+  const nothing = empty(scope ? `Nothing ${scope} yet` : "Nothing has happened here yet",
+    "Writes and packs appear as agents make them. Try ",
     el("code", 'pinpack write "Hello" --run demo'), ".");
   nothing.hidden = true;
   const ticked = () => [...list.querySelectorAll(":checked")].map((box) => box.value);

@@ -21,13 +21,19 @@ function answered({ key, version, cause, reason, notes, candidate }) {
     candidate && el("div.score", signals(candidate.contributions, scaleOf([candidate]))));
 }
 
+// The key outlasts its card, which is made anew with each pack.
+let typedKey = "";
+
 export function whyNotCard(packId) {
   const answer = el("div", { "aria-live": "polite" });
   const ask = ({ missing, version }) => load(answer, async () =>
     answered(await call("why_not", { pack_id: packId, key: missing.trim(), version: version && Number(version) })));
   return card("Why is a record not in this pack?",
     form(ask,
-      field("Its key or path", "missing", { required: true, placeholder: "billing/retry-limit, or pay.py" }),
+      field("Its key or path", "missing", {
+        required: true, placeholder: "billing/retry-limit, or pay.py", value: typedKey,
+        oninput: (event) => { typedKey = event.target.value; },
+      }),
       field("Version", "version", { type: "number", min: 1, placeholder: "the current one" }),
       submit("Why not?", "plain")),
     answer);

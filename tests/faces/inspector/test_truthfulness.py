@@ -174,8 +174,21 @@ def test_views_follow_the_store_or_say_that_it_has_changed(store, page, expect):
     expect(page.locator(".rows")).to_contain_text("The port is 8080.")
     page.go_back()
     expect(card(page, "In the pack")).to_contain_text("The port is 8080.")
+    page.get_by_label("Query").fill("half typed")
+    page.get_by_label("Its key or path").fill("por")
     store.forget("port")
     expect(page.get_by_text("Nothing is in this pack")).to_be_visible()
+    expect(page.get_by_label("Query")).to_have_value("half typed")
+    expect(page.get_by_label("Its key or path")).to_have_value("por")
+
+
+def test_a_change_that_writes_no_record_is_shown_too(store, page, expect):
+    store.create_key("helper")
+    sign_in(page, store.create_key("root", role="admin").secret, "access")
+    row = card(page, "API keys").locator("tr", has_text="helper")
+    expect(row).to_contain_text("in force")
+    store.revoke_key("helper")
+    expect(row).to_contain_text("revoked")
 
 
 def test_a_refused_key_brings_up_the_form(store, page, expect):

@@ -55,7 +55,7 @@ def test_the_timeline_is_live_and_its_packs_replay_and_compare(store, page, expe
     ann, bob = store.acting_as("ann"), store.acting_as("bob")
     store.write_many({"text": f"Another run's note {n}.", "run": "other"} for n in range(20))
     page.goto("/#/timeline?run=r1")
-    expect(page.get_by_text("Nothing has happened here yet")).to_be_visible()
+    expect(page.get_by_text("Nothing in the run r1 yet")).to_be_visible()
     seq = ann.write("The port is 80.", key="port", run="r1").seq
     first = bob.pack(run="r1", min_seq=seq)
     ann.write("The host is alpha.", key="host", run="r1")

@@ -4,11 +4,10 @@ import email
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from email.message import Message
 
 from pinpack.ingest.formats import left_out
 from pinpack.ingest.formats.dates import unambiguous_date
-from pinpack.ingest.formats.decoding import wide_encoding
+from pinpack.ingest.formats.decoding import payload_of, wide_encoding
 from pinpack.ingest.formats.documents.html_blocks import html_blocks, is_hidden, parse_html
 from pinpack.ingest.formats.markup.xml_parts import Element
 from pinpack.ingest.formats.protocol import Part, Reader, SourceFile
@@ -87,18 +86,13 @@ def _read_mhtml(file: SourceFile) -> Iterator[Part]:
 
     def texts(media_type: str) -> tuple[str, ...]:
         chosen = [part for part in parts if part.get_content_type() == media_type]
-        return tuple(page_source(file, _payload(part), part.get_content_charset()) for part in chosen)
+        return tuple(page_source(file, payload_of(part), part.get_content_charset()) for part in chosen)
 
     style_sheets = texts("text/css")
     roots = [parse_html(page, style_sheets) for page in texts("text/html")]
     if not roots:
         raise damaged(file, "there is no page in it")
     yield from read_pages(file, roots)
-
-
-def _payload(part: Message) -> bytes:
-    data = part.get_payload(decode=True)
-    return data if isinstance(data, bytes) else b""
 
 
 HTML = Reader("html", _accepts, _read)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from email.message import Message
 from typing import NamedTuple
 
-from pinpack.ingest.formats.decoding import decode
+from pinpack.ingest.formats.decoding import decode, payload_of
 from pinpack.ingest.formats.documents.html_blocks import html_text, parse_html
 from pinpack.ingest.formats.documents.rtf import rtf_text
 from pinpack.ingest.formats.mail import headers
@@ -109,11 +109,11 @@ def _with_addresses(text: str, plain_text: str) -> str:
 
 def _may_have_marks(part: Message) -> bool:
     """A quick test, which spares most mails the reading of their HTML."""
-    return part.get_content_type() in ("text/html", RTF_BODY) and _FORMATTING.search(_payload(part)) is not None
+    return part.get_content_type() in ("text/html", RTF_BODY) and _FORMATTING.search(payload_of(part)) is not None
 
 
 def _body_text(part: Message) -> str:
-    text = decode(_payload(part), part.get_content_charset())
+    text = decode(payload_of(part), part.get_content_charset())
     if part.get_content_subtype() == "html":
         text = _from_html(text)
     elif part.get_content_type() == RTF_BODY:
@@ -131,7 +131,7 @@ def attachments_of(part: Message) -> Iterator[Attachment]:
             yield from attachments_of(child)
     elif not _is_body(part) and part.get_content_subtype() not in _SIGNATURES:
         name = headers.file_name(part) or _made_up_name(part.get_content_subtype())
-        yield Attachment(name, part.get_content_type(), _payload(part))
+        yield Attachment(name, part.get_content_type(), payload_of(part))
 
 
 def _made_up_name(subtype: str) -> str:
@@ -144,11 +144,6 @@ def _is_body(part: Message) -> bool:
     # A multipart whose boundary never comes is left as one text.
     is_text = part.get_content_type() in _BODIES or part.get_content_maintype() == "multipart"
     return is_text and part.get_content_disposition() != "attachment" and not headers.file_name(part)
-
-
-def _payload(part: Message) -> bytes:
-    data = part.get_payload(decode=True)
-    return data if isinstance(data, bytes) else b""
 
 
 def _children(part: Message) -> list[Message]:
