@@ -20,6 +20,6 @@
 - `explain`: what became of each candidate.
 - `log`: a pack's entry in the audit log, and its charge against the limits.
 - `replays`: a pack's entry by its id, and the request that makes it again.
-- `why_not/`: why a logged pack lacks a record.
+- `why_not`: why a logged pack lacks a record.
 - `search`: a search, which lists hits without a budget.
 """

@@ -90,8 +90,8 @@ def decode_as_declared(data: bytes, charset: str) -> str | None:
 
 def payload_of(part: Message) -> bytes:
     """The bytes of one part of a mail or of a saved page."""
-    header = "Content-Transfer-Encoding"
-    if header in part:  # The email package takes "base64 " for an unknown encoding, and would decode nothing.
-        part.replace_header(header, str(part[header]).strip())
+    encoding = str(part.get("Content-Transfer-Encoding", ""))
+    if encoding != encoding.strip():  # The email package doesn't know "base64 ", and would decode nothing.
+        part.replace_header("Content-Transfer-Encoding", encoding.strip())
     data = part.get_payload(decode=True)
     return data if isinstance(data, bytes) else b""

@@ -158,7 +158,7 @@ def _from_base64(message: Message) -> Message:
     if message.keys():
         return message
     try:
-        return email.message_from_bytes(b64decode(_payload(message) + b"=="), MimePart)
+        return email.message_from_bytes(b64decode(payload_of(message) + b"=="), MimePart)
     except binascii.Error as error:
         log.debug("An enclosed mail is left as it is, since it is not in base64: %s.", error)
         return message
