@@ -13,12 +13,14 @@ from pinpack.ingest.formats.tables.csv_rows import csv_rows, sample_rows, separa
 from pinpack.ingest.formats.tables.find_tables import Row, Table, find_tables, used_columns
 from pinpack.ingest.formats.tables.normalise import cell_text, normalise_column
 from pinpack.ingest.formats.tables.row_text import could_be_header, row_sections
-from pinpack.ingest.formats.tables.sheet_details import SheetDetails, address_of
+from pinpack.ingest.formats.tables.sheet_details import Position, SheetDetails, address_of
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
 log = logging.getLogger("pinpack")
+
+_CellRange = tuple[Position, Position]
 
 _MAX_TITLE_CHARS = 120
 # These three bound the guess that a file is a table when its name doesn't say so.
@@ -43,7 +45,7 @@ def read_workbook(file: SourceFile, read_details: Callable[[LeftOut], dict[str, 
         for name in names:
             details = details_by_name.get(name, SheetDetails())
             try:
-                rows = _sheet_rows(workbook.get_sheet_by_name(name), details)
+                rows = _sheet_rows(*_sheet_named(workbook, name), details)
             except CalamineError as error:
                 yield Failed(f"sheet {name}", str(damaged(file, error)))
                 continue
@@ -82,6 +84,17 @@ def _open_workbook(file: SourceFile) -> "CalamineWorkbook":
         raise damaged(file, error) from error
 
 
+def _sheet_named(workbook: "CalamineWorkbook", name: str) -> tuple["CalamineSheet", list[_CellRange]]:
+    """The sheet, and its merged cells. calamine reads none in an ODS file."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return workbook.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
+
+
 def _properties(workbook: "CalamineWorkbook") -> Properties:
     from python_calamine import CalamineError
 
@@ -93,7 +106,7 @@ def _properties(workbook: "CalamineWorkbook") -> Properties:
     return Properties(stated.title, stated.creator, stated.modified or stated.created)
 
 
-def _sheet_rows(sheet: "CalamineSheet", details: SheetDetails) -> list[Row]:
+def _sheet_rows(sheet: "CalamineSheet", merged: list[_CellRange], details: SheetDetails) -> list[Row]:
     # calamine leaves out the empty rows above the data, and the empty columns to its left.
     top, left = sheet.start or (0, 0)
     values_by_row = sheet.to_python() if sheet.height else []
@@ -106,7 +119,7 @@ def _sheet_rows(sheet: "CalamineSheet", details: SheetDetails) -> list[Row]:
         if column in grid.get(index, {}):
             grid[index][column] = struck(grid[index][column])
     # A merged cell holds for each of its rows.
-    for (first_row, column), (last_row, _) in sheet.merged_cell_ranges or ():
+    for (first_row, column), (last_row, _) in merged:
         text = grid.get(first_row, {}).get(column, "")
         if not text:
             continue
