@@ -18,7 +18,7 @@ from pinpack.backends.json_schema import result_type
 from pinpack.backends.operations import LOCAL_ARGUMENTS, OPERATIONS, Arguments, Call, Operation
 from pinpack.core.access import Trust
 from pinpack.core.defaults import DEFAULT_SPACE
-from pinpack.core.errors import InvalidInput, StoreError, error_from
+from pinpack.core.errors import InvalidInput, StoreError, error_from, store_closed
 from pinpack.core.hashing import digest
 from pinpack.core.retry import Backoff, RetryPolicy, asked_pause_seconds
 
@@ -98,7 +98,7 @@ class HttpBackend:
     def _send(self, operation: Operation, arguments: Arguments) -> Any:
         body = _encode_request(operation, arguments)
         if self._http.is_closed:
-            raise StoreError("The store is closed. Open it again with pinpack.open().")
+            raise store_closed()
         response = self._post_with_retries(operation, body)
         return self._decode_response(operation, response)
 

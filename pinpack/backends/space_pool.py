@@ -10,8 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pinpack.backends.local import LocalBackend
-from pinpack.core.errors import PinpackError
-from pinpack.ledger.db.protocol import store_closed
+from pinpack.core.errors import PinpackError, store_closed
 
 IDLE_SECONDS = 60.0
 # Closing is left to a background thread. If that falls this far behind, a call closes a space before it opens one.

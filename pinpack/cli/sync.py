@@ -27,6 +27,7 @@ from pinpack.cli.output import plural, progress_bar, say, say_json, warn
 from pinpack.cli.write import wait_for_vectors
 from pinpack.core.defaults import DEFAULT_CONFIGURATION, DEFAULT_STORE
 from pinpack.core.errors import InvalidInput, NotFound
+from pinpack.core.times import shown_time
 
 _LISTED_FAILURES = 5
 
@@ -167,7 +168,7 @@ def _print_status(status: pinpack.SourceStatus) -> None:
 
 
 def _when(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else "never"
+    return shown_time(moment) if moment else "never"
 
 
 @contextmanager

@@ -71,6 +71,10 @@ def some_of(names: Sequence[str]) -> str:
     return f"{listed} and {more:,} more" if more > 0 else listed
 
 
+def store_closed() -> StoreError:
+    return StoreError("The store is closed. Open it again with pinpack.open().")
+
+
 def install_advice(extra: str) -> str:
     return f'Install it with: pip install "/path/to/clone[{extra}]"'
 

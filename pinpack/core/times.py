@@ -30,6 +30,11 @@ def from_micros(micros: int) -> datetime:
     return _EPOCH + timedelta(microseconds=micros)
 
 
+def shown_time(moment: datetime) -> str:
+    """A time in UTC, to the minute, for a message."""
+    return f"{moment:%Y-%m-%d %H:%M} UTC"
+
+
 def parse_time(value: object, field: str, *, end_of_day: bool = False, zone: tzinfo | None = None) -> datetime:
     """Read a datetime, a date or ISO 8601 text, and give it in UTC. A time without a zone is in `zone`, or else UTC.
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pinpack.core.links import FOLLOWS, IS, REPLIES_TO
 from pinpack.core.records import Entry
 from pinpack.ledger.db.protocol import Transaction
-from pinpack.ledger.rows import text_of
+from pinpack.ledger.rows import seqs_with_link, text_of
 
 _WORD = re.compile(r"\w+")
 _HEADERS = "from|sent|to|cc|date|subject|von|gesendet|an|betreff|de|envoyé|à|objet"
@@ -71,18 +71,13 @@ def _mail_pairs(transaction: Transaction, seq: int, entry: Entry) -> set[_MailPa
     pairs = set()
     for link in entry.draft.links:
         if link.relation in _ANCESTRY and any(chunk.quoted for chunk in entry.chunks):
-            for original in _linked(transaction, IS, link.name):
+            for original in seqs_with_link(transaction, IS, link.name):
                 pairs.add(_MailPair(seq, original, link.relation))
         elif link.relation == IS:
             for relation in _ANCESTRY:
-                for reply in _linked(transaction, relation, link.name):
+                for reply in seqs_with_link(transaction, relation, link.name):
                     pairs.add(_MailPair(reply, seq, relation))
     return {pair for pair in pairs if pair.reply_seq != pair.original_seq}
-
-
-def _linked(transaction: Transaction, relation: str, name: str) -> list[int]:
-    rows = transaction.execute("SELECT seq FROM links WHERE name = ? AND relation = ?", (name, relation)).fetchall()
-    return [seq for (seq,) in rows]
 
 
 def _lines(quote: str) -> list[_Line]:

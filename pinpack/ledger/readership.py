@@ -34,7 +34,7 @@ def reader_lists_of(transaction: Transaction, rules: Rules, row: RecordRow, head
     sql = "SELECT name FROM links WHERE seq = ? AND relation = ? ORDER BY name"
     for (name,) in transaction.execute(sql, (row.seq, NEEDS)).fetchall():
         key = name.removeprefix(KEY)
-        versions = [version for version in versions_of(transaction, key) if version.seq <= head_seq]
+        versions = versions_of(transaction, key, head_seq)
         lists += [replace(each, made_from=key) for each in _lists_of_key(transaction, rules, versions, head_seq)]
     return list(dict.fromkeys(lists))
 

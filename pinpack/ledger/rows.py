@@ -134,6 +134,12 @@ def text_of(transaction: Transaction, seq: int) -> str:
     return bytes(text).decode()
 
 
+def seqs_with_link(transaction: Transaction, relation: str, name: str) -> list[int]:
+    """The versions that have this link, whoever may read them."""
+    rows = transaction.execute("SELECT seq FROM links WHERE name = ? AND relation = ?", (name, relation)).fetchall()
+    return [seq for (seq,) in rows]
+
+
 def explicit_links(transaction: Transaction, seq: int) -> tuple[Link, ...]:
     """A record's links to keys. Unlike its other links, these can't be found again in its text."""
     rows = transaction.execute("SELECT relation, name FROM links WHERE seq = ? AND name LIKE ?", (seq, KEY + "%"))

@@ -42,8 +42,9 @@ def unless_retired(row: RecordRow | None) -> RecordRow | None:
     return row if row and row.outcome != "retired" else None
 
 
-def versions_of(transaction: Transaction, key: str) -> list[RecordRow]:
-    rows = transaction.execute(f"SELECT {COLUMNS} FROM records WHERE key = ? ORDER BY seq", (key,)).fetchall()
+def versions_of(transaction: Transaction, key: str, head_seq: int = LATEST) -> list[RecordRow]:
+    sql = f"SELECT {COLUMNS} FROM records WHERE key = ? AND seq <= ? ORDER BY seq"
+    rows = transaction.execute(sql, (key, head_seq)).fetchall()
     return [RecordRow._make(row) for row in rows]
 
 

@@ -12,6 +12,7 @@ from pinpack.core.settings import Settings
 from pinpack.core.validation import Names, check_count, check_members, check_name, checked_draft
 from pinpack.ingest.prepare.chunking import chunk_draft
 from pinpack.ingest.sync.report import Progress, Report
+from pinpack.ledger.rights import INGESTED_MODES
 from pinpack.ledger.sync.dry_run import DryRun
 from pinpack.ledger.sync.failures import Failure, latest_failures
 from pinpack.ledger.sync.protocol import (
@@ -112,7 +113,7 @@ class IngestCalls(Handle):
     def ingest_apply(self, records: list[FileRecord], done: list[FileFinished], undo: bool = False) -> BatchResult:
         """For `ingest`: store what files hold, and note those that were read to their end."""
         for record in records:
-            if record.draft.key is None or record.draft.mode not in ("mirror", "log"):
+            if record.draft.key is None or record.draft.mode not in INGESTED_MODES:
                 raise InvalidInput("An ingested record needs a key, and the mode mirror or log.")
         records = [replace(record, draft=checked_draft(record.draft)) for record in records]
         with _refuse_unstorable():

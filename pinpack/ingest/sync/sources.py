@@ -45,7 +45,7 @@ class SourceRun:
     def run(self) -> Report:
         retry_at = self._saved.status.retry_at
         if retry_at and retry_at > times.now():
-            reason = f"The service has asked not to be called before {retry_at:%Y-%m-%d %H:%M} UTC."
+            reason = f"The service has asked not to be called before {times.shown_time(retry_at)}."
             return Report(failed=[Problem(self._root, reason)], error=reason)
         clone_failure = self._update_clone() if self._source.type == "git" else None
         removed = self._leave_earlier_folder() if clone_failure is None else 0

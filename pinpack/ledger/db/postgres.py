@@ -11,14 +11,14 @@ from typing import Any
 import psycopg
 from psycopg.sql import Identifier
 
-from pinpack.core.errors import InvalidInput, StoreError
+from pinpack.core.errors import InvalidInput, StoreError, store_closed
 from pinpack.core.hashing import opaque_id
 from pinpack.core.waiting import Stalled, is_prompt
 from pinpack.ledger.db import postgres_waits
 from pinpack.ledger.db.postgres_connections import Connection, Connections
 from pinpack.ledger.db.postgres_scrub import scrub_schema, stop_sampling_text
 from pinpack.ledger.db.postgres_sessions import end_session, read_sessions
-from pinpack.ledger.db.protocol import Cursor, Transaction, store_closed
+from pinpack.ledger.db.protocol import Cursor, Transaction
 
 log = logging.getLogger("pinpack")
 

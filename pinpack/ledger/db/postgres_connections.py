@@ -14,10 +14,10 @@ from psycopg import generators
 from psycopg.pq import TransactionStatus
 from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
+from pinpack.core.errors import store_closed
 from pinpack.ledger.db import postgres_waits
 from pinpack.ledger.db.postgres_sessions import Session, application_name
 from pinpack.ledger.db.postgres_waits import ConnectionLost, GaveUp, Observer, Silence
-from pinpack.ledger.db.protocol import store_closed
 
 log = logging.getLogger("pinpack")
 # The pool warns of each failed connection. The caller gets that cause as a StoreError, so a program that has not set

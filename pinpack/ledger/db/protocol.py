@@ -5,8 +5,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
-from pinpack.core.errors import StoreError
-
 Row = tuple[Any, ...]
 
 _MOST_PARAMETERS = 900
@@ -73,10 +71,6 @@ class DurableDatabase(Database, Protocol):
         This is only for the audit log's database, which holds no records and so may be replaced when it is damaged.
         PostgreSQL refuses.
         """
-
-
-def store_closed() -> StoreError:
-    return StoreError("The store is closed. Open it again with pinpack.open().")
 
 
 def select_in(transaction: Transaction, sql: str, values: Sequence[Any], *before: Any) -> Iterator[Row]:

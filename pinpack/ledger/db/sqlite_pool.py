@@ -13,8 +13,7 @@ import sqlite3
 import threading
 import weakref
 
-from pinpack.core.errors import StoreError
-from pinpack.ledger.db.protocol import store_closed
+from pinpack.core.errors import StoreError, store_closed
 
 # While a fork waits, each new use is held back for this long, so that a busy process comes to rest. It is not held
 # back for good, because a transaction that the fork waits for may depend on it.

@@ -9,7 +9,7 @@ from pinpack.core.errors import Forbidden, NotFound, unknown_key
 from pinpack.core.records import Record
 from pinpack.core.reserved_keys import QUARANTINE_PREFIX, intended_key, run_key, scratch_key
 from pinpack.core.snapshot import Snapshot
-from pinpack.core.times import from_micros
+from pinpack.core.times import from_micros, shown_time
 from pinpack.core.tokens import Tokenizer
 from pinpack.ledger.lookup import find_key, has_key, keys_of_runs, keys_waiting_for
 from pinpack.ledger.read import ReadTransaction
@@ -22,7 +22,7 @@ from pinpack.packing.request import PackRequest
 from pinpack.packing.snapshots import require_replayable
 from pinpack.packing.why_not import competition
 from pinpack.packing.why_not.barriers import access_barriers, recall_barriers, version_as_of
-from pinpack.packing.why_not.causes import Case, Cause, Reason, WhyNot, when
+from pinpack.packing.why_not.causes import Case, Cause, Reason, WhyNot
 
 _MOST_OTHER_VERSIONS = 3
 
@@ -125,7 +125,7 @@ def _reasons_in_the_ledger(case: Case) -> list[Reason]:
     if shown and row.outcome != "retired":
         return [Reason(Cause.IN_PACK, f"It is in the pack, {_place_of(shown)}.")]
     if row.seq > case.snapshot.head_seq:
-        text = f"It was written on {when(from_micros(row.written))}, as seq {row.seq}, after the pack was made."
+        text = f"It was written on {shown_time(from_micros(row.written))}, as seq {row.seq}, after the pack was made."
         return [Reason(Cause.WRITTEN_LATER, f"{text} The pack saw the store up to seq {case.snapshot.head_seq}.")]
     barred = list(access_barriers(case))
     if barred:

@@ -11,12 +11,12 @@ from pinpack.core.links import KEY, REPLACES
 from pinpack.core.records import Record
 from pinpack.core.reserved_keys import scope_of
 from pinpack.core.rules import Rules
-from pinpack.core.times import from_micros
+from pinpack.core.times import from_micros, shown_time
 from pinpack.core.visibility import outdates
 from pinpack.ledger.readership import ReaderList, reader_lists_of
-from pinpack.ledger.rows import RecordRow
+from pinpack.ledger.rows import RecordRow, seqs_with_link
 from pinpack.ledger.versions import versions_of
-from pinpack.packing.why_not.causes import Case, Cause, Reason, when
+from pinpack.packing.why_not.causes import Case, Cause, Reason
 
 _METADATA_CHARS = 300
 
@@ -62,7 +62,7 @@ def recall_barriers(case: Case) -> Iterator[Reason]:
 def _out_of_force(case: Case) -> Iterator[Reason]:
     record = case.record
     if record.status == "expired" and record.valid_until:
-        yield Reason(Cause.EXPIRED, f"It had expired, on {when(record.valid_until)}.")
+        yield Reason(Cause.EXPIRED, f"It had expired, on {shown_time(record.valid_until)}.")
     elif record.status == "retired":
         yield Reason(Cause.OUTDATED, "The key had been retired, or removed at its source.")
     elif record.status == "lost":
@@ -86,8 +86,8 @@ def _out_of_force_at(case: Case, as_of: int) -> Iterator[Reason]:
     row = case.row
     if row.time > as_of:
         return  # This is named among the filters.
-    moment = f"At the request's as_of, {when(from_micros(as_of))},"
-    versions = [each for each in versions_of(case.ledger.transaction, row.key) if each.seq <= case.snapshot.head_seq]
+    moment = f"At the request's as_of, {shown_time(from_micros(as_of))},"
+    versions = versions_of(case.ledger.transaction, row.key, case.snapshot.head_seq)
     if row.has_expired(as_of):
         yield Reason(Cause.EXPIRED, f"{moment} it had expired.")
     elif row.outcome == "retired":
@@ -101,10 +101,9 @@ def _out_of_force_at(case: Case, as_of: int) -> Iterator[Reason]:
 
 def _keys_replacing(case: Case, as_of: int) -> Iterator[str]:
     ledger = case.ledger
-    sql = "SELECT seq FROM links WHERE name = ? AND relation = ?"
-    seqs = [seq for (seq,) in ledger.transaction.execute(sql, (KEY + case.row.key, REPLACES)).fetchall()]
+    seqs = seqs_with_link(ledger.transaction, REPLACES, KEY + case.row.key)
     for record in ledger.at(seqs, text=False):
-        versions = [each for each in versions_of(ledger.transaction, record.key) if each.seq <= ledger.head_seq]
+        versions = versions_of(ledger.transaction, record.key, ledger.head_seq)
         row = version_as_of(versions, as_of)
         if row and row.seq == record.seq and not row.has_expired(as_of) and outdates(row.write, [case.row.write]):
             yield record.key
@@ -145,4 +144,4 @@ def _what_is_filtered(record: Record, name: str) -> str:
         return f"its key is {record.key}"
     if name == "where":
         return f"its metadata is {shorten(json.dumps(record.metadata or {}, ensure_ascii=False), _METADATA_CHARS)}"
-    return f"its time is {when(record.time)}"
+    return f"its time is {shown_time(record.time)}"

@@ -1,7 +1,6 @@
 """The answer of `why_not`, and the case that it examines."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -81,7 +80,3 @@ class Case:
     """With its status at the snapshot, and without its text."""
     shows_rules: bool
     """Only an admin is told what a rule says."""
-
-
-def when(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M} UTC"

@@ -7,6 +7,7 @@ from pinpack.core.fates import Fate
 from pinpack.core.reserved_keys import is_series_date
 from pinpack.core.sessions import is_prompt
 from pinpack.core.visibility import IN_FORCE
+from pinpack.ledger.rights import INGESTED_MODES
 from pinpack.ledger.urgent import urgent_seqs
 from pinpack.packer.pack import Candidate, Pack
 from pinpack.packing.pipeline import make_pack
@@ -39,7 +40,7 @@ def why_unpinned(case: Case) -> str | None:
         return f"It was not pinned: {own}, and the pack pinned only the run {request.run}."
     if case.row.has_expired(case.snapshot.instant_micros):
         return "It was not pinned, since it had expired."
-    if "ingested" in skipped and case.row.mode in ("mirror", "log"):
+    if "ingested" in skipped and case.row.mode in INGESTED_MODES:
         return "It was not pinned: skip_pins left out what is ingested."
     if "prompts" in skipped and is_prompt(record):
         return "It was not pinned: skip_pins left out prompts."

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Raw, msgpack
 
-from pinpack.core.errors import PinpackError, StoreError, error_from
+from pinpack.core.errors import PinpackError, StoreError, error_from, store_closed
 from pinpack.core.settings import Settings
 from pinpack.core.waiting import Wait, require_wanted
 from pinpack.ledger.index_feed import last_point
@@ -199,7 +199,7 @@ class SharedRetriever:
         """Return this process's retriever, taking the index if it is free. Return None if another process holds it."""
         with self._holding_lock:
             if self._closed.is_set():
-                raise StoreError("The store is closed. Open it again with pinpack.open().")
+                raise store_closed()
             try:
                 if not self._retriever and self._take_lock():
                     self._start_holding()

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from pinpack.ingest.formats.markup.inline import box_of_bullet
 from pinpack.ingest.formats.markup.list_labels import Counters, numeral, whole_number
-from pinpack.ingest.formats.markup.xml_parts import Element, attribute
+from pinpack.ingest.formats.markup.xml_parts import Element, ancestry_of, attribute
 
 _NUMERALS = {"lowerLetter": "aa", "upperLetter": "AA", "lowerRoman": "i", "upperRoman": "I", "decimalZero": "01"}
 _PLACEHOLDER = re.compile(r"%([1-9])")
 _DEEPEST_LEVEL = 8
-_MOST_ANCESTORS = 20
 
 
 def value_at(element: Element | None, *path: str) -> str | None:
@@ -26,12 +25,7 @@ class WordStyles:
         self._by_id = {attribute(style, "styleId"): style for style in root.iterfind("{*}style")}
 
     def ancestry(self, style_id: str | None) -> Iterator[Element]:
-        """The style, and then those that it is based on."""
-        for _ in range(_MOST_ANCESTORS):
-            if style_id is None or style_id not in self._by_id:
-                return
-            yield self._by_id[style_id]
-            style_id = value_at(self._by_id[style_id], "basedOn")
+        return ancestry_of(style_id, self._by_id, lambda style: value_at(style, "basedOn"))
 
 
 class Numbering:

@@ -36,13 +36,18 @@ def unwrap_signed(message: Message, depth: int = 0) -> None:
 
 def _signed_content(part: Message) -> bytes | None:
     """None for a part that is not signed, or is encrypted."""
-    data = None if part.is_multipart() or part.get_content_maintype() == "text" else part.get_payload(decode=True)
+    if part.is_multipart() or part.get_content_maintype() == "text":
+        return None
+    name = headers.file_name(part)
+    # Outlook keeps a whole signed mail as one attachment.
+    is_whole_mail = part.get_content_type() == "multipart/signed" and bool(name)
+    if not is_whole_mail and part.get_content_type() not in WRAPPERS and not name.lower().endswith(".p7m"):
+        return None
+    data = part.get_payload(decode=True)
     if not isinstance(data, bytes):
         return None
-    if part.get_content_type() == "multipart/signed" and headers.file_name(part):
-        return data  # Outlook keeps a whole signed mail as one attachment.
-    if part.get_content_type() not in WRAPPERS and not headers.file_name(part).lower().endswith(".p7m"):
-        return None
+    if is_whole_mail:
+        return data
 
     from asn1crypto.cms import ContentInfo
 

@@ -1,12 +1,10 @@
 """The styles of an OpenDocument file, as far as they change what its text says."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from pinpack.ingest.formats.markup.inline import Position, Style, position_of, symbol_font
 from pinpack.ingest.formats.markup.list_labels import whole_number
-from pinpack.ingest.formats.markup.xml_parts import Element, attribute
-
-_MOST_ANCESTORS = 20
+from pinpack.ingest.formats.markup.xml_parts import Element, ancestry_of, attribute
 
 
 class OdfStyles:
@@ -41,7 +39,7 @@ class OdfStyles:
 
     def value(self, name: str | None, property_name: str) -> str | None:
         """A property of the style, or else of the nearest style that it derives from."""
-        for style in self._ancestry(name):
+        for style in ancestry_of(name, self._by_name, lambda style: attribute(style, "parent-style-name")):
             for holder in (style, *style):
                 found = attribute(holder, property_name)
                 if found is not None:
@@ -50,13 +48,6 @@ class OdfStyles:
 
     def list_style(self, name: str | None) -> Element | None:
         return self._lists.get(name)
-
-    def _ancestry(self, name: str | None) -> Iterator[Element]:
-        for _ in range(_MOST_ANCESTORS):
-            if name is None or name not in self._by_name:
-                return
-            yield self._by_name[name]
-            name = attribute(self._by_name[name], "parent-style-name")
 
 
 def _position(value: str) -> Position:

@@ -1,12 +1,16 @@
 """The XML files inside an archive, which Office calls parts, and the relationships that lead from one to another."""
 
 import posixpath
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from zipfile import ZipFile
 
 from pinpack.ingest.formats.protocol import resolve
 
 Element = Any  # lxml has no type annotations.
+
+# Styles may be based on each other in a circle.
+_MOST_ANCESTORS = 20
 
 
 def parse_xml(data: bytes) -> Element:
@@ -34,6 +38,17 @@ def attribute(element: Element | None, name: str) -> str | None:
         if full_name.rpartition("}")[2] == name:
             return str(value)
     return None
+
+
+def ancestry_of(
+    name: str | None, styles: Mapping[str | None, Element], parent_of: Callable[[Element], str | None]
+) -> Iterator[Element]:
+    """The style of this name, and then those that it is based on."""
+    for _ in range(_MOST_ANCESTORS):
+        if name is None or name not in styles:
+            return
+        yield styles[name]
+        name = parent_of(styles[name])
 
 
 def related_parts(archive: ZipFile, part: str, *kinds: str) -> dict[str, str]:
