@@ -67,6 +67,17 @@ def test_private_talk_is_for_its_members(store, tmp_path):
         assert (text.count("bands"), text.count("too low"), text.count("Lunch")) == (*expected, 1)
 
 
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_the_readers_of_an_export_get_only_its_public_channels(store, tmp_path, is_zipped):
+    path = export(tmp_path / "slack")
+    if is_zipped:
+        path = shutil.make_archive(tmp_path / "e", "zip", path)
+    store.ingest(path, readers=["ops"])
+    for name, expected in {"ops": (0, 0, 1), "ann": (1, 1, 0), "eve": (0, 0, 0)}.items():
+        text = store.acting_as(name).pack("salary", min_seq=1).text
+        assert (text.count("bands"), text.count("too low"), text.count("Lunch")) == expected
+
+
 def test_a_channel_whose_readers_are_unknown_is_not_stored(store, tmp_path):
     folder = export(tmp_path / "slack")
     (folder / "groups.json").unlink()

@@ -8,7 +8,7 @@ from pinpack.ingest.formats.protocol import Part, Skipped
 
 def unless_private(part: Part) -> Part:
     if isinstance(part, Draft) and PRIVATE in (part.readers or ()):
-        return Skipped("a private event", "it would get the readers of what it came with")
+        return Skipped("a private event or message", "it would get the readers of what it came with")
     return part
 
 

@@ -9,7 +9,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pinpack.core.records import EVERYONE, Draft
+from pinpack.core.records import EVERYONE, PRIVATE, Draft
 from pinpack.ingest.formats import limits
 from pinpack.ingest.formats.archives import member_name
 from pinpack.ingest.formats.decoding import decode
@@ -106,7 +106,7 @@ def _channel(entry: Object, list_name: str, users: dict[str, Object], names: dic
         logins |= _logins(member, users.get(member, {}))
     # No readers would mean "only the author", who is known here only by a display name that anyone can take.
     readers = tuple(sorted(logins)) or (channel_id,)
-    return Channel(channel_id, title, readers)
+    return Channel(channel_id, title, (PRIVATE, *readers))
 
 
 def _logins(user_id: str, user: Object) -> set[str]:
@@ -246,6 +246,6 @@ def _skip_list(file: SourceFile) -> Iterator[Part]:
     yield Skipped("a list in a Slack export", "only the messages are stored")
 
 
-SLACK_ZIP = Reader("Slack export", _accepts_zip, _read_zip, streams=True)
+SLACK_ZIP = Reader("Slack export", _accepts_zip, _read_zip, streams=True, version=2)
 SLACK_DAY = Reader("Slack day", _accepts_day, _read_unpacked_day)
 SLACK_LIST = Reader("Slack list", _accepts_list, _skip_list, isolated=False, streams=True)
