@@ -129,8 +129,10 @@ def test_a_signed_mail_is_read_and_an_encrypted_one_is_reported(store, tmp_path)
     signed = openssl("cms -sign -nodetach -in body -signer cert -inkey key")
     sealed = openssl("cms -encrypt -aes128 -in body cert")
     files = {"a.eml": b"Message-ID: <a@x>\n" + signed, "b.eml": b"Message-ID: <b@x>\n" + sealed}
+    files["c.eml"] = b"Message-ID: <c@x>\n" + signed.replace(b"Encoding: base64", b"Encoding: base64 ")
     report = store.ingest(put(tmp_path / "in", files))
     assert store.get("in/a@x").text == "Our bid is 91 €."
+    assert store.get("in/c@x").text == "Our bid is 91 €."
     assert ["encrypted" in reason for _, reason in report.failed] == [True]
 
 

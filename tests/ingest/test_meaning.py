@@ -7,6 +7,7 @@ import pytest
 
 from pinpack.ingest.formats.markup.list_labels import numeral
 from pinpack.ingest.formats.tables.number_formats import formatted
+from pinpack.ingest.formats.tables.sheet_details import address_of
 from tests.support.builders import keys, mail, put
 from tests.support.formats import archive, left_out, lines_of, read, read_path
 
@@ -102,6 +103,10 @@ def test_number_formats(value, number_format, shown):
 def test_numerals():
     assert [numeral(28, kind) for kind in ("1", "a", "AA", "i", "?")] == ["28", "ab", "BB", "xxviii", "28"]
     assert [numeral(7, "01"), numeral(0, "a"), numeral(10**9, "I")] == ["07", "0", "1000000000"]
+
+
+def test_a_cell_has_its_address_up_to_the_last_column():
+    assert [address_of((4, column)) for column in (0, 26, 16_383)] == ["A5", "AA5", "XFD5"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import re
 from email.message import Message
 
 from pinpack.ingest.formats import limits
+from pinpack.ingest.formats.decoding import payload_of
 from pinpack.ingest.formats.mail import headers
 from pinpack.ingest.formats.mail.mime import MimePart
 
@@ -43,9 +44,7 @@ def _signed_content(part: Message) -> bytes | None:
     is_whole_mail = part.get_content_type() == "multipart/signed" and bool(name)
     if not is_whole_mail and part.get_content_type() not in WRAPPERS and not name.lower().endswith(".p7m"):
         return None
-    data = part.get_payload(decode=True)
-    if not isinstance(data, bytes):
-        return None
+    data = payload_of(part)
     if is_whole_mail:
         return data
 

@@ -28,15 +28,16 @@ def numeral(number: int, kind: str) -> str:
     """
     if kind == "01":
         return f"{number:02}"
-    spell = {"a": _letters, "aa": _repeated_letter, "i": _roman}.get(kind.lower())
+    spell = {"a": letters, "aa": _repeated_letter, "i": _roman}.get(kind.lower())
     if spell is None or not 1 <= number <= _LARGEST_SPELLED:
         return str(number)
     return spell(number).upper() if kind.isupper() else spell(number)
 
 
-def _letters(number: int) -> str:
+def letters(number: int) -> str:
+    """From 1 on: a, b, …, z, aa, ab."""
     before, last = divmod(number - 1, _LETTERS)
-    return (_letters(before) if before else "") + chr(ord("a") + last)
+    return (letters(before) if before else "") + chr(ord("a") + last)
 
 
 def _repeated_letter(number: int) -> str:

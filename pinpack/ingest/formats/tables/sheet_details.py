@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pinpack.ingest.formats.markup.list_labels import numeral
+from pinpack.ingest.formats.markup.list_labels import letters
 
 Position = tuple[int, int]
 """A cell's row and column, from 0."""
@@ -26,4 +26,4 @@ class SheetDetails:
 
 def address_of(position: Position) -> str:
     row, column = position
-    return f"{numeral(column + 1, 'A')}{row + 1}"
+    return f"{letters(column + 1).upper()}{row + 1}"
