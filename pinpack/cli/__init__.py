@@ -53,7 +53,8 @@ def main() -> None:
     gc.freeze()
     logging.basicConfig(format="pinpack: %(message)s", handlers=[Warnings()])
     try:
-        refuse_empty_space()
+        if verb != "hook":  # The hook checks this itself, since it must exit with 0.
+            refuse_empty_space()
         if _takes_project_store(verb):
             adopt_project_store()
         call = quick_call(verb, sys.argv[2:]) if is_quick else None

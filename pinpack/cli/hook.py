@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 from pinpack.cli.app import GroupsOption, ReadersOption, ResidentOption, SpaceOption, StoreOption, app, names
 from pinpack.cli.output import say, warn
 from pinpack.core.defaults import DEFAULT_STORE
+from pinpack.core.settings import refuse_empty_space
 
 # Claude Code takes 10,000 UTF-16 units, and Codex 2,500 tokens.
 _MAX_BUDGET = 2500
@@ -63,6 +64,7 @@ def hook(
         from pinpack.adapters.hook.events import event_from
         from pinpack.adapters.hook.session import Settings, handle
 
+        refuse_empty_space()
         settings = Settings(
             location=store,
             name=caller,

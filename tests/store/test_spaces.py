@@ -370,3 +370,4 @@ def test_an_async_store_has_spaces(store):
 def test_an_empty_variable_names_no_space(cli, monkeypatch):
     monkeypatch.setenv("PINPACK_SPACE", "")
     assert "PINPACK_SPACE is set, and empty" in cli("write", "Of a tenant.", status=1).stderr
+    assert "PINPACK_SPACE is set, and empty" in cli("hook", status=0).stderr
