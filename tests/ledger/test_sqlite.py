@@ -3,10 +3,12 @@
 import ast
 import re
 import sqlite3
+from contextlib import closing
 
 import pytest
 
 import pinpack
+from pinpack.ledger.db.sqlite import SqliteDatabase
 from tests.support.builders import PROJECT, python
 from tests.support.faults import found, run_sql
 
@@ -130,3 +132,20 @@ def test_a_statement_that_fails_is_not_blamed_on_the_disk_and_doctor_notices(clo
     assert "space" not in str(failure.value)
     assert (checkup.healthy, found(checkup)) == (False, [("ledger", False)])
     assert checkup.findings[0].remedy == str(failure.value)
+
+
+@pytest.mark.parametrize("replaceable", [False, True])
+def test_a_file_that_another_thread_has_just_made_is_not_taken_for_lost(tmp_path, monkeypatch, replaceable):
+    with closing(SqliteDatabase(tmp_path / "new.sqlite", replaceable=replaceable)) as database:
+        look = database._inode
+
+        def look_and_be_overtaken():
+            seen = look()
+            monkeypatch.setattr(database, "_inode", look)
+            with database.write_transaction() as transaction:
+                transaction.execute("CREATE TABLE first (x)")
+            return seen
+
+        monkeypatch.setattr(database, "_inode", look_and_be_overtaken)
+        with database.read_transaction() as transaction:
+            assert database.has_table(transaction, "first")

@@ -222,8 +222,9 @@ class SqliteDatabase:
 
     def _connect(self) -> Connection:
         # SQLite would go on writing to a file that was deleted, and those writes would be lost.
+        first_inode = self._first_inode  # This is read first, since another thread may be making the file just now.
         inode = self._inode()
-        if self._first_inode is not None and inode != self._first_inode:
+        if first_inode is not None and inode != first_inode:
             if not self._replaceable:
                 raise StoreError(f"{self._path} was removed or replaced while it was open. Open the store again.")
             if inode is None:
